@@ -1,0 +1,4 @@
+package main
+
+// acceptNFD returns the arguments that follow the program's name.
+func acceptNFD(args []string) []string { return args[1:] }

@@ -1,0 +1,42 @@
+//go:build deps
+
+// Package deps pins the modules that the first packages are about to import.
+package deps
+
+import (
+	_ "github.com/cilium/ebpf/link"
+	_ "github.com/containerd/nri/pkg/adaptation"
+	_ "github.com/containerd/nri/pkg/stub"
+	_ "github.com/fsnotify/fsnotify"
+	_ "github.com/google/go-cmp/cmp"
+	_ "github.com/google/go-containerregistry/pkg/v1/tarball"
+	_ "github.com/invopop/jsonschema"
+	_ "github.com/jaypipes/ghw/pkg/topology"
+	_ "github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
+	_ "github.com/k8stopologyawareschedwg/podfingerprint"
+	_ "github.com/open-policy-agent/opa/v1/sdk"
+	_ "github.com/open-policy-agent/opa/v1/tester"
+	_ "github.com/pelletier/go-toml/v2"
+	_ "github.com/prometheus/client_golang/prometheus/promhttp"
+	_ "github.com/prometheus/client_golang/prometheus/testutil"
+	_ "github.com/rogpeppe/go-internal/testscript"
+	_ "github.com/spf13/cobra"
+	_ "go.yaml.in/yaml/v3"
+	_ "golang.org/x/sync/errgroup"
+	_ "golang.org/x/term"
+	_ "golang.org/x/text/encoding/unicode"
+	_ "golang.org/x/time/rate"
+	_ "k8s.io/api/admission/v1"
+	_ "k8s.io/client-go/dynamic"
+	_ "k8s.io/client-go/kubernetes/typed/core/v1"
+	_ "k8s.io/client-go/tools/cache"
+	_ "k8s.io/client-go/tools/clientcmd"
+	_ "k8s.io/client-go/tools/portforward"
+	_ "k8s.io/client-go/tools/record"
+	_ "k8s.io/client-go/transport/spdy"
+	_ "k8s.io/cri-api/pkg/apis/runtime/v1"
+	_ "k8s.io/kubelet/pkg/apis/podresources/v1"
+	_ "k8s.io/utils/cpuset"
+	_ "modernc.org/sqlite"
+	_ "sigs.k8s.io/yaml"
+)

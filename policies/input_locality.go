@@ -1,0 +1,10 @@
+package policies
+
+// Locality is where a running container's CPU time and memory went.
+type Locality struct {
+	// CPU and Memory map a zone's name to its share, from 0 to 1. Each is absent if it cannot be measured.
+	CPU    map[string]float64 `json:"cpu,omitempty"`
+	Memory map[string]float64 `json:"memory,omitempty"`
+	// Estimate is the share of memory that is local to where the container runs.
+	Estimate *float64 `json:"estimate,omitempty"`
+}

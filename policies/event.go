@@ -12,6 +12,16 @@ const (
 	PathRejected = "topokeeper/rejected"
 )
 
+// The keys of an event's labels. Each is absent where it has no value.
+const (
+	LabelNode = "node"
+	// LabelAt holds a value of [Filter.At].
+	LabelAt = "at"
+	// LabelNamespace and LabelName name the pod or object that the event is about.
+	LabelNamespace = "namespace"
+	LabelName      = "name"
+)
+
 // Event is an entry of the decision log, in the form of OPA's decision events.
 type Event struct {
 	DecisionID string            `json:"decision_id"`
@@ -21,5 +31,6 @@ type Event struct {
 	Revision   string            `json:"revision,omitempty"`
 	Input      json.RawMessage   `json:"input"`
 	Result     json.RawMessage   `json:"result"`
-	Erased     []string          `json:"erased,omitempty"`
+	// Erased holds a JSON pointer to each value that was left out.
+	Erased []string `json:"erased,omitempty"`
 }

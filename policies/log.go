@@ -1,0 +1,252 @@
+package policies
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+
+	"github.com/topokeeper/topokeeper/policies/internal/store"
+)
+
+// The bounds of a [Log].
+const (
+	DefaultLogBytes = 256 << 20
+	DefaultLogAge   = 30 * 24 * time.Hour
+	// MinLogBytes is what a smaller MaxBytes is raised to.
+	MinLogBytes = 1 << 20
+)
+
+const (
+	queueEvents = 4096
+	queueBytes  = 8 << 20
+	batchEvents = 64
+)
+
+// LogOptions configures a [Log]. Every field is optional.
+type LogOptions struct {
+	// Dir holds the store. If it is empty, events are only exported.
+	Dir string
+	// Node names this process in each event's labels.
+	Node     string
+	MaxBytes int64
+	MaxAge   time.Duration
+	Logger   *slog.Logger
+	Metrics  prometheus.Registerer
+	// Export is given each event, and must not block.
+	Export func(Event)
+}
+
+// Log is the decision log. Its methods are safe for concurrent use, and a
+// failing disk costs their callers nothing but the events, which are counted.
+type Log struct {
+	options LogOptions
+	metrics logMetrics
+	// Denials have a queue of their own, so that allows neither delay them nor crowd them out.
+	denials, others logQueue
+	// broken carries the error of a reader that found the store unusable.
+	broken chan error
+	warn   rate.Sometimes
+
+	// closing is held to send to a queue, so that nothing is sent after the writer's last look.
+	closing  sync.RWMutex
+	closed   bool
+	stop     chan struct{}
+	stopped  chan struct{}
+	closeErr error
+}
+
+type logQueue struct {
+	entries chan logEntry
+	bytes   atomic.Int64
+}
+
+type logEntry struct {
+	store.Entry
+	// done, if set, is closed once the entry is committed or lost.
+	done chan struct{}
+}
+
+// OpenLog starts a log. If the store cannot be opened, it tries again with each event.
+func OpenLog(o LogOptions) *Log {
+	o.MaxBytes = max(cmp.Or(o.MaxBytes, DefaultLogBytes), MinLogBytes)
+	if o.MaxAge <= 0 {
+		o.MaxAge = DefaultLogAge
+	}
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	l := &Log{
+		options: o,
+		metrics: newLogMetrics(o.Metrics, o.Dir),
+		broken:  make(chan error, 1),
+		warn:    rate.Sometimes{Interval: time.Minute},
+		stop:    make(chan struct{}),
+		stopped: make(chan struct{}),
+	}
+	if o.Dir == "" {
+		close(l.stopped)
+		return l
+	}
+	l.denials.entries, l.others.entries = make(chan logEntry, queueEvents/4), make(chan logEntry, queueEvents)
+	w := &store.Writer{Dir: o.Dir, MaxBytes: o.MaxBytes, MaxAge: o.MaxAge, MovedAside: func(name string, cause error) {
+		l.metrics.movedAside.Inc()
+		go o.Logger.Error("The decision log was unusable; it is moved aside and a new one begun", "file", name, "cause", cause)
+	}}
+	// Opening here keeps the cost of creating the store out of the first denial's deadline.
+	next := l.trim(w)
+	go l.write(w, next)
+	return l
+}
+
+// Node returns the name that the log was opened with.
+func (l *Log) Node() string { return l.options.Node }
+
+// Record logs a decision, without the secrets in its objects. It returns from a denial
+// once that is committed, or has failed, or ctx has ended. Other decisions are queued.
+func (l *Log) Record(ctx context.Context, d Decision) {
+	event, entry, err := l.decisionEvent(d)
+	if d.Result.Action != Deny {
+		l.submit(&l.others, event, logEntry{Entry: entry}, err)
+		return
+	}
+	done := make(chan struct{})
+	if l.submit(&l.denials, event, logEntry{Entry: entry, done: done}, err) {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			l.metrics.late.Inc()
+		}
+	}
+}
+
+// Note queues an event that is not a verdict of the rules, such as a change of exclusions.
+func (l *Log) Note(path, revision, namespace, pod string, input, result any) {
+	event, entry, err := l.noteEvent(path, revision, namespace, pod, input, result)
+	l.submit(&l.others, event, logEntry{Entry: entry}, err)
+}
+
+// submit exports an event and reports whether it was queued for the store.
+func (l *Log) submit(q *logQueue, event Event, entry logEntry, err error) bool {
+	if err != nil {
+		l.metrics.lost.WithLabelValues(lostEncoding).Inc()
+		l.complain(err)
+		return false
+	}
+	if l.options.Export != nil {
+		l.options.Export(event)
+	}
+	if l.options.Dir == "" {
+		return false
+	}
+	l.closing.RLock()
+	defer l.closing.RUnlock()
+	size := int64(len(entry.Event))
+	if q.bytes.Add(size) <= queueBytes && !l.closed {
+		select {
+		case q.entries <- entry:
+			return true
+		default:
+		}
+	}
+	q.bytes.Add(-size)
+	l.metrics.lost.WithLabelValues(lostQueue).Inc()
+	return false
+}
+
+// complain does not wait for the logger, whose output may be blocked.
+func (l *Log) complain(err error) {
+	l.warn.Do(func() { go l.options.Logger.Error("Decisions are not being logged", "cause", err) })
+}
+
+// write is the only user of w. It sleeps until there is an event or one expires.
+func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
+	defer close(l.stopped)
+	timer := time.NewTimer(nextTrim)
+	defer timer.Stop()
+	for {
+		if len(l.denials.entries) > 0 {
+			l.commit(w, &l.denials, <-l.denials.entries)
+			continue
+		}
+		select {
+		case entry := <-l.denials.entries:
+			l.commit(w, &l.denials, entry)
+		case entry := <-l.others.entries:
+			l.commit(w, &l.others, entry)
+		case <-timer.C:
+			timer.Reset(l.trim(w))
+		case cause := <-l.broken:
+			if err := w.Discard(cause); err != nil {
+				l.complain(err)
+			}
+			timer.Reset(0)
+		case <-l.stop:
+			for _, q := range []*logQueue{&l.denials, &l.others} {
+				for len(q.entries) > 0 {
+					l.commit(w, q, <-q.entries)
+				}
+			}
+			l.closeErr = w.Close()
+			return
+		}
+	}
+}
+
+// commit writes first, and whatever waits behind it, in one transaction.
+func (l *Log) commit(w *store.Writer, q *logQueue, first logEntry) {
+	batch, size := []logEntry{first}, len(first.Event)
+	for len(q.entries) > 0 && len(batch) < batchEvents && size < w.BatchBytes() {
+		entry := <-q.entries
+		batch, size = append(batch, entry), size+len(entry.Event)
+	}
+	entries := make([]store.Entry, len(batch))
+	for i, entry := range batch {
+		entries[i] = entry.Entry
+	}
+	if err := w.Add(entries); err != nil {
+		l.metrics.lost.WithLabelValues(lostStore).Add(float64(len(batch)))
+		l.complain(err)
+	} else {
+		l.metrics.written.Add(float64(len(batch)))
+	}
+	q.bytes.Add(-int64(size))
+	for _, entry := range batch {
+		if entry.done != nil {
+			close(entry.done)
+		}
+	}
+}
+
+// trim returns how long to wait before the next call.
+func (l *Log) trim(w *store.Writer) time.Duration {
+	now := time.Now()
+	next, err := w.Trim(now)
+	// Entries expire in groups, or a node that was once busy would wake for each of them.
+	grain := min(l.options.MaxAge/10, time.Hour)
+	switch {
+	case err != nil:
+		l.complain(err)
+		return time.Minute
+	case next.Equal(now):
+		return time.Millisecond // Leaves the lock to another process for a moment.
+	case next.IsZero():
+		return l.options.MaxAge
+	}
+	return min(max(next.Sub(now), grain), l.options.MaxAge)
+}
+
+// Close commits what is queued. Later events are counted as lost.
+func (l *Log) Close() error {
+	l.closing.Lock()
+	if !l.closed {
+		l.closed = true
+		close(l.stop)
+	}
+	l.closing.Unlock()
+	<-l.stopped
+	return l.closeErr
+}

@@ -1,0 +1,71 @@
+# One set of build settings, so that every target shares one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+IMAGE ?= localhost/topokeeper:dev
+ARCH ?= $(shell go env GOARCH)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
+release := go build -ldflags '-s -w -X main.stampedVersion=$(VERSION)'
+chart := deploy/helm/topokeeper
+lab := $(CURDIR)/test/lab/numa-lab
+
+.PHONY: build test demo integration e2e e2e-build lint generate image dist bench soak clean help
+
+build: ## bin/topokeeper
+	$(release) -o bin/topokeeper ./cmd/topokeeper
+
+test: ## Tests that need only Go; RACE=1 adds the race detector, which needs a C compiler
+	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) ./...
+
+demo: ## The agent on a simulated two-socket node
+	go run ./test/demo
+
+integration: ## Tests against kube-apiserver and etcd, from PATH or KUBEBUILDER_ASSETS
+	go test -tags integration ./test/integration/...
+
+e2e: e2e-build ## Tests in the lab, as root, after `test/lab/numa-lab setup`; RUN=<regexp> chooses some
+	trap '$(lab) down' EXIT; trap 'exit 130' INT TERM; \
+	$(lab) up && cd test/e2e && $(lab) exec ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(value RUN)' $(E2E_FLAGS)
+
+e2e-build: build image
+	go test -c -tags e2e -o bin/e2e.test ./test/e2e
+
+lint: ## Needs golangci-lint, opa, helm, kubectl, promtool and shellcheck
+	golangci-lint run
+	go vet -tags integration,e2e ./...
+	opa check --strict policies
+	opa fmt --diff --fail policies
+	opa test policies/
+	helm lint --strict $(chart)
+
+generate: ## Rewrite the generated files
+	go generate ./...
+
+image: ## dist/topokeeper.tar, without a container engine; ARCH=arm64 for another architecture
+	GOOS=linux GOARCH=$(ARCH) $(release) -o dist/linux_$(ARCH)/topokeeper ./cmd/topokeeper
+	go run ./deploy/image -name $(IMAGE) -arch $(ARCH) -o dist/topokeeper.tar dist/linux_$(ARCH)/topokeeper
+
+bench: ## The benchmarks in docs/performance.md; takes BENCH_FLAGS
+	go run ./test/bench $(BENCH_FLAGS)
+
+soak: ## The model test, at length
+	go test -tags integration -timeout 0 ./test/integration -run TestModel -args -soak
+
+clean: ## Remove bin and dist
+	rm -rf bin dist
+
+help: ## This list
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
+
+name = topokeeper_$(VERSION)_$(subst /,_,$*)
+
+dist: $(PLATFORMS:%=archive/%) ## Release archives for PLATFORMS in dist/release, with checksums
+	cd dist/release && sha256sum topokeeper_$(VERSION)_* >SHA256SUMS
+
+archive/%:
+	GOOS=$(*D) GOARCH=$(*F) $(release) -o dist/$(*D)_$(*F)/ ./cmd/topokeeper
+	mkdir -p dist/release
+	cp LICENSE dist/$(*D)_$(*F)/
+	cd dist/$(*D)_$(*F) && $(if $(filter windows,$(*D)),zip -q ../release/$(name).zip,tar -czf ../release/$(name).tar.gz) LICENSE topokeeper*

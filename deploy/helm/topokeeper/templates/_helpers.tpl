@@ -1,0 +1,77 @@
+{{/* The prefix of every object's name. It leaves room for the longest suffix. */}}
+{{- define "topokeeper.name" -}}
+{{- ternary .Release.Name (printf "%s-topokeeper" .Release.Name) (contains "topokeeper" .Release.Name) | trunc 50 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* The next two take (list $ "component"). The CLI finds pods by name and component. */}}
+{{- define "topokeeper.selector" -}}
+app.kubernetes.io/name: topokeeper
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "topokeeper.labels" -}}
+{{ include "topokeeper.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "topokeeper.image" -}}
+{{- with .Values.image -}}
+image: {{ ternary (printf "%s:%s" .repository .tag) (printf "%s@%s" .repository .digest) (empty .digest) | quote }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- end }}
+
+{{/* Where and how a pod runs. It takes (list $ <a component's values>). */}}
+{{- define "topokeeper.placement" -}}
+enableServiceLinks: false
+{{- with (first .).Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key, $value := pick (last .) "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- if $value }}
+{{ dict $key $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The security context of a container that needs nothing from its node. */}}
+{{- define "topokeeper.restricted" -}}
+securityContext:
+  runAsNonRoot: true
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  seccompProfile: {type: RuntimeDefault}
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* A service account and its cluster-wide rights. It takes (list $ "component" <rules as YAML> <annotations>). */}}
+{{- define "topokeeper.rbac" -}}
+{{- $root := index . 0 }}
+{{- $name := printf "%s-%s" (include "topokeeper.name" $root) (index . 1) }}
+{{- $metadata := dict "name" $name "labels" (include "topokeeper.labels" (slice . 0 2) | fromYaml) }}
+{{- with index . 3 }}{{ $_ := set $metadata "annotations" . }}{{ end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+  namespace: {{ quote $root.Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- index . 2 | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $root.Release.Namespace }}}
+{{- end }}

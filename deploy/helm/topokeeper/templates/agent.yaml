@@ -1,0 +1,126 @@
+{{- $name := include "topokeeper.name" . }}
+{{- $agent := .Values.agent }}
+{{- $kubelet := .Values.kubelet }}
+{{- $sockets := dict "containerd" "/run/containerd/containerd.sock" "k3s" "/run/k3s/containerd/containerd.sock" "rke2" "/run/k3s/containerd/containerd.sock" "crio" "/var/run/crio/crio.sock" }}
+{{- $cri := ternary (.Values.cri.socket | default (get $sockets .Values.platform)) "" .Values.cri.enabled }}
+{{- $nri := ternary .Values.nri.socket "" .Values.nri.enabled -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}-agent
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "topokeeper.labels" (list . "agent") | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "topokeeper.selector" (list . "agent") | nindent 6 }}
+  updateStrategy:
+    {{- /* No surge: two agents on one node would share a state directory and an NRI name. */}}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ $agent.maxUnavailable }}}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "topokeeper.labels" (list . "agent") | fromYaml) $agent.podLabels | toYaml | nindent 8 }}
+      {{- include "topokeeper.deciding.annotations" (list . $agent (dict .Values.nri.tolerationAnnotation "true")) | nindent 6 }}
+    spec:
+      serviceAccountName: {{ $name }}-agent
+      {{- include "topokeeper.placement" (list . $agent) | nindent 6 }}
+      containers:
+        - name: agent
+          {{- include "topokeeper.image" . | nindent 10 }}
+          args:
+            - agent
+            {{- include "topokeeper.deciding.args" . | nindent 12 }}
+            - --podresources-socket=/host/pod-resources/kubelet.sock
+            - --kubelet-state-dir={{ if $kubelet.mountDir }}/host/kubelet{{ end }}
+            {{- with $kubelet.configURI }}
+            - --kubelet-config-uri={{ . }}
+            {{- end }}
+            - --nri-socket={{ with $nri }}/host/nri/{{ base . }}{{ end }}
+            - --cri-socket={{ with $cri }}/host/cri/{{ base . }}{{ end }}
+            {{- if or $nri $cri }}
+            - --cgroupfs=/host/cgroup
+            {{- end }}
+            - --ebpf={{ .Values.ebpf.enabled }}
+            {{- if not .Values.publish }}
+            - --no-publish
+            {{- end }}
+            {{- with $agent.extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: NODE_ADDRESS
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            {{- /* Go's runtime keeps caches for each CPU that it may use, and these nodes have hundreds. */}}
+            - {name: GOMAXPROCS, value: "2"}
+            {{- include "topokeeper.deciding.env" $agent | nindent 12 }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+          {{- include "topokeeper.deciding.probes" . | nindent 10 }}
+          resources:
+            {{- toYaml $agent.resources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsUser: 0
+            runAsGroup: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile: {type: RuntimeDefault}
+            capabilities:
+              drop: [ALL]
+              {{- if .Values.ebpf.enabled }}
+              add: [BPF, PERFMON]
+              {{- end }}
+            {{- with $agent.seLinuxOptions }}
+            seLinuxOptions:
+              {{- toYaml . | nindent 14 }}
+            {{- end }}
+          volumeMounts:
+            {{- include "topokeeper.deciding.mounts" . | nindent 12 }}
+            {{- /* Sockets are mounted by directory, as a daemon makes a new one at each start. */}}
+            - {name: pod-resources, mountPath: /host/pod-resources, readOnly: true}
+            {{- /* Without HostToContainer, our copy of a volume's or a container's mount would outlive the node's. */}}
+            {{- if $kubelet.mountDir }}
+            - {name: kubelet, mountPath: /host/kubelet, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
+            {{- if $cri }}
+            - {name: cri, mountPath: /host/cri, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
+            {{- if $nri }}
+            - {name: nri, mountPath: /host/nri, readOnly: true}
+            {{- end }}
+            {{- if or $nri $cri }}
+            - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
+            {{- end }}
+            {{- with $agent.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        {{- include "topokeeper.deciding.volumes" . | nindent 8 }}
+        - name: state
+          hostPath: {path: {{ quote $agent.stateDir }}, type: DirectoryOrCreate}
+        - name: pod-resources
+          hostPath: {path: {{ print $kubelet.dir "/pod-resources" | clean | quote }}, type: Directory}
+        {{- if $kubelet.mountDir }}
+        - name: kubelet
+          hostPath: {path: {{ quote $kubelet.dir }}, type: Directory}
+        {{- end }}
+        {{- /* A runtime's directory may be missing. The agent must still start, publish and say so. */}}
+        {{- with $cri }}
+        - name: cri
+          hostPath: {path: {{ dir . | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with $nri }}
+        - name: nri
+          hostPath: {path: {{ dir . | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if or $nri $cri }}
+        - name: cgroup
+          hostPath: {path: /sys/fs/cgroup, type: Directory}
+        {{- end }}
+        {{- with $agent.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

@@ -1,0 +1,109 @@
+{{- define "topokeeper.webhook.validates" }}
+- {apiGroups: [""], apiVersions: [v1], resources: [pods, replicationcontrollers]}
+- {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets, replicasets]}
+- {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets]}
+- {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets]}
+- {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices]}
+- {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs, trainingruntimes, clustertrainingruntimes]}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates, devicetaintrules]}
+{{- end }}
+
+{{- /* The mutating registration changes nothing. Only it sees the fields that the API server is about to drop. */}}
+{{- define "topokeeper.webhook.mutates" }}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates]}
+{{- end }}
+
+{{- if .Values.webhook.enabled }}
+{{- $name := print (include "topokeeper.name" .) "-webhook" }}
+{{- $namespace := .Release.Namespace }}
+{{- $webhook := .Values.webhook }}
+{{- $labels := include "topokeeper.labels" (list . "webhook") }}
+{{- $host := printf "%s.%s.svc" $name $namespace }}
+{{- $tls := dict }}
+
+{{- if $webhook.certManager.enabled }}
+{{- if not $webhook.certManager.issuerRef }}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- $labels | nindent 4 }}
+spec:
+  selfSigned: {}
+{{- end }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- $labels | nindent 4 }}
+spec:
+  secretName: {{ $name }}-cert
+  dnsNames: [{{ $host }}]
+  issuerRef:
+    {{- $webhook.certManager.issuerRef | default (dict "kind" "Issuer" "name" $name) | toYaml | nindent 4 }}
+
+{{- else }}
+{{- $tls = get (lookup "v1" "Secret" $namespace (print $name "-tls")) "data" }}
+{{- if not $tls }}
+{{- $ca := genCA (print $name "-ca") 3650 }}
+{{- $cert := genSignedCert $name nil (list $host) 3650 $ca }}
+{{- $tls = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $cert.Cert) "tls.key" (b64enc $cert.Key) }}
+{{- end }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/tls
+metadata:
+  name: {{ $name }}-tls
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- $labels | nindent 4 }}
+data:
+  {{- toYaml $tls | nindent 2 }}
+{{- end }}
+
+{{- $validates := concat (include "topokeeper.webhook.validates" . | fromYamlArray) $webhook.extraRules }}
+{{- $mutates := include "topokeeper.webhook.mutates" . | fromYamlArray }}
+{{- range $path, $rules := dict "validate" $validates "mutate" $mutates }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ ternary "Validating" "Mutating" (eq $path "validate") }}WebhookConfiguration
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- $labels | nindent 4 }}
+  {{- if $webhook.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ $namespace }}/{{ $name }}
+  {{- end }}
+webhooks:
+  - name: {{ $path }}.topokeeper.local
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: {{ $webhook.failurePolicy }}
+    timeoutSeconds: {{ $webhook.timeoutSeconds }}
+    clientConfig:
+      service: {name: {{ $name }}, namespace: {{ quote $namespace }}, path: /{{ $path }}}
+      {{- with get $tls "ca.crt" }}
+      caBundle: {{ . }}
+      {{- end }}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ append $webhook.skipNamespaces $namespace | uniq | toJson }}
+    rules:
+      {{- range $rules }}
+      - {{ merge (dict) . (dict "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE")) | toJson }}
+      {{- end }}
+{{- end }}
+{{- end }}

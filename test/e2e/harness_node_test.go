@@ -1,0 +1,112 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+)
+
+// tryOnNode runs a script as root in the node's busybox shell. It returns both of its outputs.
+func tryOnNode(script string) (string, error) {
+	return run("", labScript, "sh", script)
+}
+
+func onNode(t *testing.T, script string) string {
+	t.Helper()
+	out, err := tryOnNode(script)
+	must(t, err)
+	return out
+}
+
+// copyToNode puts a file of this machine at a path on the node. It stays there.
+func copyToNode(t *testing.T, from, to string) {
+	t.Helper()
+	mustRun(t, "cp", from, filepath.Join(os.Getenv("NUMA_LAB_SHARE"), "transfer"))
+	onNode(t, fmt.Sprintf("mkdir -p %s && mv /share/transfer %s", path.Dir(to), to))
+}
+
+// writeOnNode puts text at a path on the node. It stays there.
+func writeOnNode(t *testing.T, to, text string) {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(file, []byte(text), 0o644))
+	copyToNode(t, file, to)
+}
+
+// buildProgram compiles a main package, such as "./test/dradriver", and returns the program's path.
+func buildProgram(t *testing.T, pkg string) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), path.Base(pkg))
+	mustRun(t, "go", "build", "-C", repoRoot, "-ldflags", "-s -w", "-o", program, pkg)
+	return program
+}
+
+// loadImage gives the node an image that runs a static program, and returns the image's name.
+// The image's user is not root.
+func loadImage(t *testing.T, program string) string {
+	t.Helper()
+	name := "localhost/" + filepath.Base(program) + ":e2e"
+	archive := filepath.Join(t.TempDir(), filepath.Base(program)+"-e2e.tar")
+	mustRun(t, "go", "run", repoRoot+"/deploy/image", "-name", name, "-o", archive, program)
+	mustRun(t, labScript, "load", archive)
+	return name
+}
+
+// reconfigureKubelet restarts the kubelet with some top-level settings changed, such as
+// {"topologyManagerScope": "pod"}, until the test ends. However often a test calls it, one restart undoes it all.
+func reconfigureKubelet(t *testing.T, settings map[string]any) {
+	t.Helper()
+	const file = "/var/lib/kubelet/config.yaml"
+	old := onNode(t, "cat "+file)
+	if _, err := tryOnNode("[ -e " + file + ".old ]"); err != nil {
+		onNode(t, "cp "+file+" "+file+".old")
+		t.Cleanup(func() {
+			onNode(t, "mv "+file+".old "+file)
+			restartDaemon(t, "kubelet")
+		})
+	}
+	var config map[string]any
+	must(t, yaml.Unmarshal([]byte(old), &config))
+	maps.Copy(config, settings)
+	changed, err := yaml.Marshal(config)
+	must(t, err)
+	writeOnNode(t, file, string(changed))
+	restartDaemon(t, "kubelet")
+}
+
+// restartDaemon restarts "kubelet" or "containerd", and waits until the node takes pods and the agent is ready.
+func restartDaemon(t *testing.T, daemon string) {
+	t.Helper()
+	stopDaemon(t, daemon)
+	awaitNode(t)
+	awaitAgent(t)
+}
+
+// stopDaemon ends a daemon, which the node starts again a second later.
+func stopDaemon(t *testing.T, daemon string) {
+	t.Helper()
+	onNode(t, `pid=$(pgrep -o -f '^`+daemon+`( |$)') && kill $pid && while [ -e /proc/$pid ]; do sleep 0.2; done`)
+}
+
+// awaitNode waits until the kubelet is working through its pods. The Node's conditions would not do,
+// as they stay as they were through a quick restart.
+func awaitNode(t *testing.T) {
+	t.Helper()
+	probe := newPod("probe", shared("probe", "true"))
+	probe.Spec.NodeSelector = map[string]string{"e2e/no-such-label": "true"}
+	onNode(t, "timeout 200 load-images")
+	created, err := core.Pods(podNamespace).Create(context.Background(), probe, metav1.CreateOptions{})
+	must(t, err)
+	// A rejection is the kubelet's quickest answer.
+	awaitPod(t, created, "Failed")
+	deletePod(t, created)
+}

@@ -1,0 +1,220 @@
+package policies
+
+import (
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/storage"
+
+	"github.com/topokeeper/topokeeper/policies/internal/source"
+)
+
+//go:embed rules lib exclude
+var builtinFiles embed.FS
+
+// The prefixes of the names of modules that are not from the policy directory.
+const (
+	builtinPrefix = "builtin:"
+	bundlePrefix  = "bundle:"
+)
+
+// policySources is all the text that a set is compiled from, besides the built-in rules. It is saved as the last good set.
+type policySources struct {
+	Dir        string       `json:"dir,omitempty"`
+	Files      source.Files `json:"files,omitempty"`
+	ConfigFile string       `json:"configFile,omitempty"`
+	Config     string       `json:"config,omitempty"`
+	// Bundles holds the modules of OPA's bundles, and their data as data.json.
+	Bundles source.Files `json:"bundles,omitempty"`
+	// partial says that rules are missing, so the config may name one that is not there.
+	partial bool
+}
+
+// policySet is a compiled set of rules with its settings. Only its breakers ever change.
+type policySet struct {
+	sources  policySources
+	revision string
+	settings *settings
+	compiler *ast.Compiler
+	store    storage.Store
+	rules    []*compiledRule
+	at       map[Point]*ruleGroup
+	exclude  *ruleGroup
+	// readsPods says that exclusions name pods or depend on them.
+	readsPods bool
+}
+
+func compileSet(sources policySources) (*policySet, error) {
+	settings, err := parseSettings(sources.ConfigFile, sources.Config)
+	if err != nil {
+		return nil, err
+	}
+	texts, err := sources.modules(settings, false)
+	if err != nil {
+		return nil, err
+	}
+	modules, err := parseModules(texts)
+	if err != nil {
+		return nil, err
+	}
+	set := &policySet{sources: sources, revision: sources.revision(texts), settings: settings}
+	if set.rules, err = findRules(modules); err != nil {
+		return nil, err
+	}
+	if set.store, err = sources.data(settings); err != nil {
+		return nil, err
+	}
+	if set.compiler, err = restrictedCompiler(); err != nil {
+		return nil, err
+	}
+	if set.compiler.WithPathConflictsCheck(hasData(set.store)).Compile(modules); set.compiler.Failed() {
+		return nil, explainRego(set.compiler.Errors)
+	}
+	if err := set.arrange(); err != nil {
+		return nil, err
+	}
+	set.arrangeExclusions()
+	return set, nil
+}
+
+// modules returns the text of each module by the name that errors give it. Users' tests are left out unless asked for.
+func (s policySources) modules(settings *settings, tests bool) (source.Files, error) {
+	texts, err := builtinModules(false)
+	if err != nil {
+		return nil, err
+	}
+	// An empty list needs no rule, and a set with no exclude rules costs the agent nothing.
+	if len(settings.resourceExclude) == 0 {
+		delete(texts, builtinPrefix+"exclude/resources.rego")
+	}
+	if len(settings.podExclude) == 0 {
+		delete(texts, builtinPrefix+"exclude/pods.rego")
+	}
+	for name, text := range s.Files {
+		if path.Ext(name) == ".rego" && (tests || !isRegoTest(name)) {
+			texts[s.fileName(name)] = text
+		}
+	}
+	for name, text := range s.Bundles {
+		if path.Ext(name) == ".rego" && !isRegoTest(name) {
+			texts[bundlePrefix+name] = text
+		}
+	}
+	return texts, nil
+}
+
+func (s policySources) fileName(name string) string {
+	return filepath.Join(s.Dir, filepath.FromSlash(name))
+}
+
+func isRegoTest(name string) bool { return strings.HasSuffix(name, "_test.rego") }
+
+func builtinModules(tests bool) (source.Files, error) {
+	texts := source.Files{}
+	for name, text := range schemaScopes {
+		texts[builtinPrefix+name] = text
+	}
+	return texts, fs.WalkDir(builtinFiles, ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || path.Ext(name) != ".rego" || isRegoTest(name) && !tests {
+			return err
+		}
+		data, err := builtinFiles.ReadFile(name)
+		texts[builtinPrefix+name] = string(data)
+		return err
+	})
+}
+
+// revision is the same wherever the files are mounted, and changes with the built-in rules too.
+func (s policySources) revision(modules source.Files) string {
+	hash := sha256.New()
+	for i, files := range []source.Files{modules, s.Files, s.Bundles, {"config": s.Config}} {
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			if !isRegoTest(name) && (i > 0 || strings.HasPrefix(name, builtinPrefix)) {
+				fmt.Fprintf(hash, "%d %q %d\n%s", i, name, len(files[name]), files[name])
+			}
+		}
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)[:6])
+}
+
+func parseModules(texts source.Files) (map[string]*ast.Module, error) {
+	options := ast.ParserOptions{ProcessAnnotation: true, RegoVersion: ast.RegoV1, Capabilities: restrictedCapabilities()}
+	modules := map[string]*ast.Module{}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		module, err := ast.ParseModuleWithOpts(name, texts[name], options)
+		if err != nil {
+			errs = append(errs, explainRego(err))
+			continue
+		}
+		modules[name] = module
+	}
+	return modules, errors.Join(errs[:min(len(errs), maxRegoErrors)]...)
+}
+
+// forbiddenBuiltins reach the network, the environment or, through a schema's $ref, files.
+var forbiddenBuiltins = []string{"http.send", "net.lookup_ip_addr", "opa.runtime", "json.match_schema", "json.verify_schema"}
+
+func restrictedCapabilities() *ast.Capabilities {
+	capabilities := ast.CapabilitiesForThisVersion()
+	capabilities.Builtins = slices.DeleteFunc(capabilities.Builtins, func(b *ast.Builtin) bool {
+		return slices.Contains(forbiddenBuiltins, b.Name)
+	})
+	// Nil would allow every host.
+	capabilities.AllowNet = []string{}
+	return capabilities
+}
+
+func restrictedCompiler() (*ast.Compiler, error) {
+	schemas, err := inputSchemas()
+	return ast.NewCompiler().WithCapabilities(restrictedCapabilities()).WithSchemas(schemas).WithUseTypeCheckAnnotations(true), err
+}
+
+const maxRegoErrors = 10
+
+// explainRego puts each of OPA's errors on one line that starts with file and line, and adds the remedies that we know.
+func explainRego(err error) error {
+	list, ok := errors.AsType[ast.Errors](err)
+	if !ok {
+		return err
+	}
+	var errs []error
+	for _, e := range list[:min(len(list), maxRegoErrors)] {
+		message := e.Message
+		if details, ok := e.Details.(*ast.RefErrInvalidDetail); ok && len(details.OneOf) > 0 {
+			fields := make([]string, len(details.OneOf))
+			for i, field := range details.OneOf {
+				fields[i] = strings.Trim(field.String(), `"`)
+			}
+			message += fmt.Sprintf("; in place of %s use %s", details.Ref[details.Pos], alternatives(fields))
+		} else if _, quotesSource := e.Details.(*ast.ParserErrorDetail); e.Details != nil && !quotesSource {
+			message += " (" + strings.Join(strings.Fields(strings.Join(e.Details.Lines(), "; ")), " ") + ")"
+		}
+		switch {
+		case slices.Contains(forbiddenBuiltins, strings.TrimPrefix(e.Message, "undefined function ")):
+			message += "; rules cannot reach the network, files or the environment, so put what they need in a data file"
+		case strings.Contains(message, "conflicting rules data.topokeeper.exclude."):
+			message += "; add to the set with `contains` in place of `:=`"
+		case strings.Contains(message, "keyword is required"):
+			message += "; convert the file with `opa fmt --v0-v1 -w`"
+		}
+		errs = append(errs, errorAt(e.Location, "%s", message))
+	}
+	return errors.Join(errs...)
+}
+
+func errorAt(location *ast.Location, format string, args ...any) error {
+	if location == nil {
+		return fmt.Errorf(format, args...)
+	}
+	return fmt.Errorf("%s:%d: %s", location.File, max(location.Row, 1), fmt.Sprintf(format, args...))
+}

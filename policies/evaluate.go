@@ -1,0 +1,97 @@
+package policies
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/open-policy-agent/opa/v1/ast"
+	"github.com/open-policy-agent/opa/v1/metrics"
+	"github.com/open-policy-agent/opa/v1/storage"
+	"github.com/open-policy-agent/opa/v1/topdown"
+
+	"github.com/topokeeper/topokeeper/policies/internal/sandbox"
+)
+
+// ruleAnswer holds the sorted strings of each of a rule's documents.
+type ruleAnswer = sandbox.Outcome[[2][]string]
+
+// evaluate returns an answer for each rule of the group.
+func (s *policySet) evaluate(ctx context.Context, timeout time.Duration, group *ruleGroup, input *ast.Term, now time.Time) []ruleAnswer {
+	return sandbox.Run(ctx, timeout, group.breakers, func() sandbox.Worker[[2][]string] {
+		// Rules that share a library compute its documents once.
+		cache := topdown.NewVirtualCache()
+		return func(i int, task *sandbox.Task) (answer [2][]string, err error) {
+			rule := group.rules[i]
+			for j, document := range rule.documents {
+				var failures []topdown.Error
+				query := topdown.NewQuery(document.query).WithInput(input).WithTime(now).
+					WithVirtualCache(cache).WithCancel(task).WithBuiltinErrorList(&failures)
+				if answer[j], err = s.strings(query, document.name); err != nil {
+					return [2][]string{}, err
+				}
+				// In Rego a failed call is merely undefined, and built-in rules test values that way. In a user's
+				// rule it is more often a slip, so it is reported, unless that would cost a message.
+				if len(failures) > 0 && rule.Source != builtinSource && (group == s.exclude || len(answer[0])+len(answer[1]) == 0) {
+					return [2][]string{}, &failures[0]
+				}
+			}
+			return answer, nil
+		}
+	})
+}
+
+func (s *policySet) strings(query *topdown.Query, name string) (found []string, err error) {
+	// The sandbox cancels through the query, which spares OPA a goroutine to watch a context.
+	ctx := context.Background()
+	txn, err := s.store.NewTransaction(ctx, storage.TransactionParams{})
+	if err != nil {
+		return nil, err
+	}
+	defer s.store.Abort(ctx, txn)
+	query = query.WithCompiler(s.compiler).WithStore(s.store).WithTransaction(txn).WithMetrics(metrics.NoOp())
+	err = query.Iter(ctx, func(result topdown.QueryResult) error {
+		elements, err := elementsOf(result[answerVar].Value)
+		if err != nil {
+			return fmt.Errorf("%s %w", name, err)
+		}
+		for _, element := range elements {
+			found = append(found, messageOf(element))
+		}
+		return nil
+	})
+	slices.Sort(found)
+	return slices.Compact(found), err
+}
+
+func elementsOf(value ast.Value) ([]*ast.Term, error) {
+	switch value := value.(type) {
+	case ast.Set:
+		return value.Slice(), nil
+	case *ast.Array:
+		var elements []*ast.Term
+		value.Foreach(func(t *ast.Term) { elements = append(elements, t) })
+		return elements, nil
+	case ast.Object:
+		// `deny[msg] if ...` makes an object whose keys are the messages.
+		if !value.Until(func(_, v *ast.Term) bool { return !v.Equal(ast.InternedTerm(true)) }) {
+			return value.Keys(), nil
+		}
+	}
+	return nil, errors.New("must be a set of strings, but is of type " + ast.ValueName(value))
+}
+
+// messageOf also takes conftest's other form, an object with the key msg.
+func messageOf(t *ast.Term) string {
+	if object, ok := t.Value.(ast.Object); ok {
+		if msg := object.Get(ast.InternedTerm("msg")); msg != nil {
+			t = msg
+		}
+	}
+	if s, ok := t.Value.(ast.String); ok {
+		return string(s)
+	}
+	return t.String()
+}

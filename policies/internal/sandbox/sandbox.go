@@ -1,0 +1,241 @@
+// Package sandbox runs rules that may be slow, stuck or greedy, and answers on time regardless.
+//
+// Go cannot kill a goroutine. A task is asked to stop, and one that does not is left
+// behind; its [Breaker] keeps more of them from piling up.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Why a task gave no answer, besides its own error.
+var (
+	ErrTime      = errors.New("overran its time")
+	ErrMemory    = errors.New("overran its memory")
+	ErrSuspended = errors.New("is suspended after repeated overruns")
+)
+
+const (
+	// patience is how long tasks run in turn before each of the rest gets a goroutine.
+	patience = 5 * time.Millisecond
+	// tick is how often the heap is looked at after that.
+	tick = 2 * time.Millisecond
+	// Headroom is how far the heap may grow past the garbage collector's goal during one run.
+	Headroom = 32 << 20
+)
+
+// Task is the handle of one running task. It is a topdown.Cancel.
+type Task struct {
+	cancelled atomic.Bool
+	// The run's mutex guards the rest.
+	started time.Time
+	state   state
+}
+
+type state int
+
+const (
+	waiting state = iota
+	running
+	finished
+	abandoned
+)
+
+// Cancel asks the task to stop.
+func (t *Task) Cancel() { t.cancelled.Store(true) }
+
+// Cancelled says whether the task should stop.
+func (t *Task) Cancelled() bool { return t.cancelled.Load() }
+
+// Outcome is what one task gave.
+type Outcome[T any] struct {
+	Value T
+	Err   error
+}
+
+// Worker performs task i. One goroutine uses it, so it may keep a cache.
+type Worker[T any] func(i int, task *Task) (T, error)
+
+// Run performs one task for each breaker, and returns when all are done, the timeout has passed or ctx has ended.
+// Tasks run in order on one worker, which is cheapest; if that is slow, the rest run side by side.
+func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker, worker func() Worker[T]) []Outcome[T] {
+	if len(breakers) == 0 {
+		return nil
+	}
+	r := &run[T]{
+		breakers: breakers,
+		worker:   worker,
+		tasks:    make([]Task, len(breakers)),
+		outcomes: make([]Outcome[T], len(breakers)),
+		left:     len(breakers),
+		done:     make(chan struct{}),
+	}
+	deadline := time.Now().Add(timeout)
+	if caller, ok := ctx.Deadline(); ok && caller.Before(deadline) {
+		deadline = caller
+	}
+	timer := time.NewTimer(min(patience, time.Until(deadline)/4))
+	defer timer.Stop()
+	go r.work()
+	var ceiling uint64
+	for {
+		select {
+		case <-r.done:
+			return r.outcomes
+		case <-ctx.Done():
+			return r.expire(timeout)
+		case <-timer.C:
+		}
+		if !time.Now().Before(deadline) {
+			return r.expire(timeout)
+		}
+		if used, goal := heap(); ceiling == 0 {
+			ceiling = goal + Headroom
+			r.spread()
+		} else if used > ceiling {
+			r.shed()
+			// What the culprit held is garbage now, and must not count against the next.
+			ceiling = used + Headroom
+		}
+		timer.Reset(min(tick, time.Until(deadline)))
+	}
+}
+
+func heap() (used, goal uint64) {
+	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/goal:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64(), samples[1].Value.Uint64()
+}
+
+type run[T any] struct {
+	breakers []*Breaker
+	worker   func() Worker[T]
+	done     chan struct{}
+
+	mu         sync.Mutex
+	tasks      []Task
+	outcomes   []Outcome[T]
+	next, left int
+}
+
+func (r *run[T]) work() {
+	growStack(0)
+	worker := r.worker()
+	for {
+		i, ok := r.claim()
+		if !ok {
+			return
+		}
+		outcome := r.perform(worker, i)
+		r.finish(i, outcome)
+		if outcome.Err != nil {
+			// An evaluation that was cut short may have left its cache half written.
+			worker = r.worker()
+		}
+	}
+}
+
+// growStack has the stack grown once, while it is empty. Rego's evaluator recurses
+// deeply, and would otherwise spend much of its time on copying the stack at each doubling.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [48 << 10]byte
+	return frame[i]
+}
+
+func (r *run[T]) perform(worker Worker[T], i int) (outcome Outcome[T]) {
+	defer func() {
+		if p := recover(); p != nil {
+			outcome.Err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	outcome.Value, outcome.Err = worker(i, &r.tasks[i])
+	return outcome
+}
+
+func (r *run[T]) claim() (int, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.next < len(r.tasks) {
+		i, now := r.next, time.Now()
+		r.next++
+		if !r.breakers[i].Suspended(now) {
+			r.tasks[i].state, r.tasks[i].started = running, now
+			return i, true
+		}
+		r.settle(i, finished, Outcome[T]{Err: ErrSuspended})
+	}
+	return 0, false
+}
+
+func (r *run[T]) finish(i int, outcome Outcome[T]) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tasks[i].state == abandoned {
+		r.breakers[i].strays.Add(-1)
+		return
+	}
+	r.breakers[i].overruns.Store(0)
+	r.settle(i, finished, outcome)
+}
+
+func (r *run[T]) settle(i int, s state, outcome Outcome[T]) {
+	r.tasks[i].state, r.outcomes[i] = s, outcome
+	if r.left--; r.left == 0 {
+		close(r.done)
+	}
+}
+
+func (r *run[T]) abandon(i int, why error) {
+	r.tasks[i].Cancel()
+	r.breakers[i].strays.Add(1)
+	r.settle(i, abandoned, Outcome[T]{Err: why})
+}
+
+func (r *run[T]) spread() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for range len(r.tasks) - r.next {
+		go r.work()
+	}
+}
+
+// shed stops the task that has run longest. Go does not say who allocated, and that is the likeliest.
+func (r *run[T]) shed() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i := range r.tasks {
+		if r.tasks[i].state == running {
+			r.breakers[i].overran(time.Now())
+			r.abandon(i, ErrMemory)
+			return
+		}
+	}
+}
+
+func (r *run[T]) expire(timeout time.Duration) []Outcome[T] {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.next = len(r.tasks)
+	now := time.Now()
+	for i := range r.tasks {
+		switch task := &r.tasks[i]; task.state {
+		case waiting:
+			r.settle(i, finished, Outcome[T]{Err: ErrTime})
+		case running:
+			// A caller that gave up early is not the task's fault.
+			if now.Sub(task.started) >= timeout/2 {
+				r.breakers[i].overran(now)
+			}
+			r.abandon(i, ErrTime)
+		}
+	}
+	return r.outcomes
+}

@@ -1,0 +1,30 @@
+# METADATA
+# description: Which NUMA zones count as near one another.
+package topokeeper.lib.zones
+
+by_name[zone.name] := zone if some zone in input.node.zones
+
+# METADATA
+# description: |
+#   The zones with the CPUs nearest to a zone: itself, unless it has only memory
+#   or devices, as a GPU's own zone does. Undefined if that cannot be told.
+homes(name) := {name} if {
+	by_name[name].cpuCount > 0
+} else := nearest if {
+	distances := {other: distance |
+		some other, distance in by_name[name].distances
+		by_name[other].cpuCount > 0
+	}
+	least := min({distance | some distance in distances})
+	nearest := {other | some other, distance in distances; distance == least}
+}
+
+# METADATA
+# description: True if a zone is known to be away from every one of cpu_zones.
+away(name, cpu_zones) if {
+	not name in cpu_zones
+	nearest := homes(name)
+	every zone in cpu_zones {
+		not zone in nearest
+	}
+}

@@ -1,0 +1,161 @@
+package policies
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/topokeeper/topokeeper/policies/internal/source"
+)
+
+// lastGoodFile is in the state directory.
+const lastGoodFile = "policy.json"
+
+// loadAttempt is one reading of the files, and what came of it.
+type loadAttempt struct {
+	sources policySources
+	readErr error
+	err     error
+}
+
+// readSources also returns the directories to watch. A live engine takes a missing config for an empty one, as NFD does.
+func readSources(options Options, live bool) (sources policySources, dirs []string, err error) {
+	sources = policySources{Dir: options.PolicyDir, ConfigFile: options.ConfigFile}
+	var configErr error
+	if options.ConfigFile != "" {
+		sources.Config, configErr = source.ReadFile(options.ConfigFile)
+		if live && errors.Is(configErr, fs.ErrNotExist) {
+			configErr = nil
+		}
+	}
+	if options.PolicyDir != "" {
+		sources.Files, dirs, err = source.ReadDir(options.PolicyDir, options.ConfigFile, options.OPAConfig, filepath.Join(options.StateDir, lastGoodFile))
+	}
+	return sources, dirs, errors.Join(configErr, err)
+}
+
+func (a loadAttempt) same(b loadAttempt) bool {
+	return a.sources.Config == b.sources.Config && maps.Equal(a.sources.Files, b.sources.Files) && fmt.Sprint(a.readErr) == fmt.Sprint(b.readErr)
+}
+
+// reload puts the files in force if they have changed and are good. It returns the directories to watch.
+func (e *Engine) reload() (dirs []string) {
+	e.loading.Lock()
+	defer e.loading.Unlock()
+	read := func() (a loadAttempt) {
+		a.sources, dirs, a.readErr = readSources(e.options, true)
+		return a
+	}
+	attempt := read()
+	// Two readings that agree did not straddle an update.
+	for previous, tries := e.attempt, 0; !attempt.same(previous) && tries < 5; tries++ {
+		previous, attempt = attempt, read()
+	}
+	if e.current.Load() != nil && attempt.same(e.attempt) {
+		return dirs
+	}
+	var set *policySet
+	if attempt.err = attempt.readErr; attempt.err == nil {
+		set, attempt.err = compileSet(attempt.sources)
+	}
+	e.attempt = attempt
+	if attempt.err != nil {
+		e.refuse(attempt.err)
+	} else {
+		e.accept(set)
+	}
+	return dirs
+}
+
+func (e *Engine) accept(set *policySet) {
+	// Saving comes first, so that a set that has been seen in force survives a kill.
+	if err := e.saveLastGood(set.sources); err != nil {
+		e.options.Logger.Warn("cannot save the policy for the next start", "error", err)
+	}
+	e.current.Store(&loadedSet{set: set, ready: true})
+	e.metrics.reloads.WithLabelValues("success").Inc()
+	e.options.Logger.Info("policy loaded", "revision", set.revision, "rules", len(set.rules))
+	e.announce()
+}
+
+func (e *Engine) refuse(err error) {
+	current := e.current.Load()
+	if current == nil {
+		if current = e.fallBack(); current == nil {
+			return
+		}
+	}
+	e.current.Store(&loadedSet{set: current.set, ready: current.ready, err: err})
+	e.metrics.reloads.WithLabelValues("failure").Inc()
+	e.options.Logger.Error("policy refused", "error", err, "revisionInForce", current.set.revision, "builtinsOnly", !current.ready)
+	e.announce()
+}
+
+func (e *Engine) announce() {
+	if e.options.OnReload != nil {
+		e.options.OnReload(e.State())
+	}
+}
+
+// fallBack returns the best set to start with when the files are broken.
+func (e *Engine) fallBack() *loadedSet {
+	saved, err := e.readLastGood()
+	if err == nil {
+		var set *policySet
+		if set, err = compileSet(saved); err == nil {
+			return &loadedSet{set: set, ready: true}
+		}
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		e.options.Logger.Warn("cannot use the last good policy", "error", err)
+	}
+	// If only the Rego is broken, the config's exclude-lists and actions still hold for the built-in rules.
+	for _, config := range []string{e.attempt.sources.Config, ""} {
+		if set, err := compileSet(policySources{ConfigFile: e.options.ConfigFile, Config: config, partial: true}); err == nil {
+			return &loadedSet{set: set}
+		}
+	}
+	return nil
+}
+
+func (e *Engine) readLastGood() (sources policySources, err error) {
+	if e.options.StateDir == "" {
+		return sources, fs.ErrNotExist
+	}
+	data, err := os.ReadFile(filepath.Join(e.options.StateDir, lastGoodFile))
+	if err == nil {
+		err = json.Unmarshal(data, &sources)
+	}
+	return sources, err
+}
+
+func (e *Engine) saveLastGood(sources policySources) error {
+	if e.options.StateDir == "" {
+		return nil
+	}
+	data, err := json.Marshal(sources)
+	if err != nil {
+		return err
+	}
+	name := filepath.Join(e.options.StateDir, lastGoodFile)
+	if old, err := os.ReadFile(name); err == nil && string(old) == string(data) {
+		return nil
+	}
+	if err := os.MkdirAll(e.options.StateDir, 0o700); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	_, err = f.Write(data)
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), name)
+}

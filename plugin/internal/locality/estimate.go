@@ -1,0 +1,127 @@
+//go:build linux
+
+package locality
+
+import (
+	"math"
+	"time"
+
+	"github.com/topokeeper/topokeeper/hardware"
+	"github.com/topokeeper/topokeeper/nrt"
+	"github.com/topokeeper/topokeeper/policies"
+)
+
+// window is the least time that shares of CPU time are taken over, once a container is that old.
+const window = 10 * time.Second
+
+// followed is what is known of one container. Slices are by zone, and nil when unknown.
+type followed struct {
+	Container
+	cgroup hardware.Cgroup
+	// arrival orders containers by when they were first seen.
+	arrival                 int
+	tried, counted, refused bool
+
+	counts       hardware.Counts
+	older, newer mark
+	cpuShares    []float64
+	cores        *float64
+
+	memory   []int64
+	memoryAt time.Time
+	// confined stands in for cpuShares if the cpuset is within one zone.
+	confined []float64
+
+	remoteSince time.Time
+}
+
+// mark is an earlier reading of CPU time.
+type mark struct {
+	at  time.Time
+	cpu []time.Duration
+}
+
+// observe takes a reading of the counters. A container that has not run since
+// the older mark keeps the shares that it had.
+func (f *followed) observe(now time.Time, counts hardware.Counts) {
+	f.counts = counts
+	if counts.CPU == nil {
+		f.cpuShares, f.cores = nil, nil
+		return
+	}
+	if now.Sub(f.newer.at) >= window {
+		f.older, f.newer = f.newer, mark{now, counts.CPU}
+	}
+	spent := make([]time.Duration, len(counts.CPU))
+	for zone, total := range counts.CPU {
+		spent[zone] = total
+		if f.older.cpu != nil {
+			spent[zone] -= f.older.cpu[zone]
+		}
+	}
+	shares, total := divide(spent)
+	if shares != nil {
+		f.cpuShares = shares
+	}
+	if elapsed := now.Sub(f.older.at); elapsed > 0 {
+		f.cores = new(round(total.Seconds() / elapsed.Seconds()))
+	}
+}
+
+// locality returns nil if nothing is known. It notes whether the estimate is low.
+func (f *followed) locality(now time.Time) *policies.Locality {
+	memory, bytes := divide(f.memory)
+	l := &policies.Locality{CPU: byName(f.cpuShares), Memory: byName(memory), MemoryBytes: bytes}
+	cpu := f.cpuShares
+	if cpu == nil {
+		cpu = f.confined
+	}
+	if cpu != nil && memory != nil {
+		// The chance that a moment of CPU time and a byte, each taken at random, are in the same zone.
+		var estimate float64
+		for zone := range cpu {
+			estimate += cpu[zone] * memory[zone]
+		}
+		l.Estimate = new(round(estimate))
+	}
+	switch {
+	case l.Estimate == nil || *l.Estimate >= 0.5:
+		f.remoteSince = time.Time{}
+	case f.remoteSince.IsZero():
+		f.remoteSince = now
+	default:
+		l.RemoteSeconds = int64(now.Sub(f.remoteSince).Seconds())
+	}
+	if l.CPU == nil && l.Memory == nil {
+		return nil
+	}
+	return l
+}
+
+// divide returns each part's share of the total, or nil if that is zero.
+func divide[T ~int64](parts []T) (shares []float64, total T) {
+	for _, part := range parts {
+		total += part
+	}
+	if total <= 0 {
+		return nil, 0
+	}
+	shares = make([]float64, len(parts))
+	for i, part := range parts {
+		shares[i] = float64(part) / float64(total)
+	}
+	return shares, total
+}
+
+func byName(shares []float64) map[string]float64 {
+	if shares == nil {
+		return nil
+	}
+	named := make(map[string]float64, len(shares))
+	for zone, share := range shares {
+		named[nrt.ZoneName(zone)] = round(share)
+	}
+	return named
+}
+
+func round(x float64) float64 { return math.Round(x*1e4) / 1e4 }

@@ -1,0 +1,255 @@
+//go:build linux
+
+// Package locality measures where containers run and where their memory is.
+//
+// It has no timer. Counters are read when somebody asks, and an answer is
+// reused for a moment, so a node that nobody watches pays nothing in user space.
+package locality
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/topokeeper/topokeeper/hardware"
+	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/nrt"
+)
+
+// capacity is how many containers eBPF can count for at once.
+const capacity = 4096
+
+// Options configures a [Monitor].
+type Options struct {
+	Machine         hardware.Machine
+	Sysfs, Cgroupfs string
+	// EBPF is false to use the cgroup and sysfs counters alone.
+	EBPF    bool
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// Container is a container that has started.
+type Container struct {
+	ID, Namespace, Pod, Name string
+	// CgroupsPath is as the runtime gives it, in cgroupfs or systemd form.
+	CgroupsPath string
+}
+
+// Monitor follows containers. Its methods are safe for concurrent use.
+type Monitor struct {
+	options  Options
+	cgroups  *hardware.Cgroups // nil if there are none
+	capacity int
+	now      func() time.Time
+
+	wanted atomic.Pointer[wanted]
+	wake   chan struct{}
+	source atomic.Pointer[query.Source]
+
+	mu       sync.Mutex
+	applied  *wanted
+	counters *hardware.Counters // nil without eBPF
+	followed map[string]*followed
+	arrivals int
+	refused  int
+	readAt   time.Time
+	// zones and hugepageSizes, the sizes in use, are as of zonesAt.
+	zones         []hardware.Usage
+	hugepageSizes []int64
+	zonesAt       time.Time
+}
+
+// wanted is the arguments of the last call to [Monitor.Follow].
+type wanted struct {
+	containers []Container
+	ledger     *nrt.Ledger
+	// byID is built on first use, and not on the caller's time.
+	byID func() map[string]Container
+}
+
+// Start returns at once, and attaches the eBPF programs in the background until ctx ends.
+// It never fails: [Monitor.Source] says what is missing.
+func Start(ctx context.Context, options Options) *Monitor {
+	return start(ctx, options, capacity, time.Now)
+}
+
+func start(ctx context.Context, options Options, capacity int, now func() time.Time) *Monitor {
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	m := &Monitor{options: options, capacity: capacity, now: now, wake: make(chan struct{}, 1), followed: map[string]*followed{}}
+	m.Follow(nil, nil)
+
+	cgroups, err := hardware.OpenCgroups(options.Cgroupfs)
+	if err == nil {
+		m.cgroups = &cgroups
+	} else {
+		options.Logger.Warn("containers' CPU time, memory and cpusets cannot be read", "error", err)
+	}
+	switch {
+	case !options.EBPF:
+		m.source.Store(&query.Source{Name: query.SourceEBPF, Off: true, Detail: "turned off by --ebpf=false"})
+	case err != nil:
+		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: err.Error()})
+	default:
+		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: loading})
+		go m.count(ctx)
+	}
+	if options.Metrics != nil {
+		options.Metrics.MustRegister(collector{m})
+	}
+	return m
+}
+
+const loading = "the programs are still loading"
+
+// count keeps the kernel's map in step with the containers.
+func (m *Monitor) count(ctx context.Context) {
+	counters, err := hardware.StartCounters(m.options.Machine, *m.cgroups, m.capacity)
+	// The kernel's parsed types are garbage now, and an idle agent would keep them for minutes.
+	debug.FreeOSMemory()
+	if err != nil {
+		m.options.Logger.Warn("running without eBPF counters", "error", err)
+		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: err.Error()})
+		return
+	}
+	source := describe(counters)
+	m.options.Logger.Info("eBPF counters are attached", "hooks", source.Detail)
+
+	m.mu.Lock()
+	m.counters, m.applied = counters, nil
+	m.mu.Unlock()
+	m.source.Store(&source)
+	for ctx.Err() == nil {
+		m.mu.Lock()
+		m.apply()
+		m.mu.Unlock()
+		select {
+		case <-m.wake:
+		case <-ctx.Done():
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.counters = nil
+	if err := counters.Close(); err != nil {
+		m.options.Logger.Warn("eBPF counters did not detach", "error", err)
+	}
+}
+
+// describe names the hooks that work, and says why the others do not.
+func describe(counters *hardware.Counters) query.Source {
+	hooks := counters.Hooks()
+	var working, notes []string
+	for _, name := range slices.Sorted(maps.Keys(hooks)) {
+		if hooks[name] == nil {
+			working = append(working, name)
+		} else {
+			notes = append(notes, "no "+name+": "+hooks[name].Error())
+		}
+	}
+	notes = slices.Insert(notes, 0, strings.Join(working, ", "))
+	return query.Source{Name: query.SourceEBPF, OK: counters.CountsTime(), Detail: strings.Join(notes, "; ")}
+}
+
+// Source says whether eBPF counts CPU time, and why any hook does not work.
+func (m *Monitor) Source() query.Source { return *m.source.Load() }
+
+// Follow replaces the set of containers, and never blocks. The caller must not
+// change containers afterwards. ledger is nil while the kubelet is unknown.
+func (m *Monitor) Follow(containers []Container, ledger *nrt.Ledger) {
+	m.wanted.Store(&wanted{containers, ledger, sync.OnceValue(func() map[string]Container {
+		byID := make(map[string]Container, len(containers))
+		for _, c := range containers {
+			byID[c.ID] = c
+		}
+		return byID
+	})})
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+// apply brings m.followed and the kernel's map up to the last call to Follow.
+func (m *Monitor) apply() {
+	want := m.wanted.Load()
+	if want == m.applied || m.cgroups == nil {
+		return
+	}
+	m.applied = want
+
+	byID := want.byID()
+	for id, f := range m.followed {
+		if byID[id] == f.Container {
+			continue
+		}
+		delete(m.followed, id)
+		if f.counted && m.counters != nil {
+			if err := m.counters.Forget(f.cgroup); err != nil {
+				m.options.Logger.Warn("a container's counters were not removed", "container", id, "error", err)
+			}
+		}
+	}
+	for _, c := range want.containers {
+		f := m.followed[c.ID]
+		if f == nil {
+			cgroup, err := m.cgroups.Find(c.CgroupsPath)
+			if err != nil {
+				continue
+			}
+			m.arrivals++
+			f = &followed{Container: c, cgroup: cgroup, arrival: m.arrivals}
+			m.followed[c.ID] = f
+		}
+		// One whose cgroup is absent, as in a sandboxed runtime, is tried again only when it is read.
+		if !f.tried || f.refused {
+			m.startCounting(f)
+		}
+	}
+}
+
+func (m *Monitor) startCounting(f *followed) {
+	if f.counted || m.counters == nil {
+		return
+	}
+	err := m.counters.Follow(f.cgroup)
+	switch {
+	case err == nil:
+		f.counted, f.older, f.newer = true, mark{at: m.now()}, mark{at: m.now()}
+		m.readAt = time.Time{}
+	case errors.Is(err, hardware.ErrCountersFull):
+		if !f.refused {
+			f.refused = true
+			m.refused++
+			m.options.Logger.Warn("a container goes uncounted until another ends", "container", f.ID, "error", err, "limit", m.capacity)
+		}
+	case !f.tried && !errors.Is(err, fs.ErrNotExist):
+		m.options.Logger.Warn("a container goes uncounted", "container", f.ID, "error", err)
+	}
+	f.tried = true
+}
+
+// Cpuset returns the CPUs, and the kernel IDs of the memory zones, that a container's cgroup allows now.
+func (m *Monitor) Cpuset(id string) (cpus, mems []int, ok bool) {
+	c, ok := m.wanted.Load().byID()[id]
+	if !ok || m.cgroups == nil {
+		return nil, nil, false
+	}
+	cgroup, err := m.cgroups.Find(c.CgroupsPath)
+	if err != nil {
+		return nil, nil, false
+	}
+	cpus, mems, err = cgroup.Cpuset()
+	return cpus, mems, err == nil && len(cpus) > 0
+}

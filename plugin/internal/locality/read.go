@@ -1,0 +1,173 @@
+//go:build linux
+
+package locality
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/topokeeper/topokeeper/hardware"
+	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/nrt"
+	"github.com/topokeeper/topokeeper/policies"
+)
+
+// How long a reading is reused. Reading a v2 cgroup's memory makes the kernel
+// gather its statistics from every CPU, so that is done less often.
+const (
+	countersAge = time.Second
+	memoryAge   = 10 * time.Second
+)
+
+// Locality returns what audit rules see of a container, or nil if nothing could be measured.
+func (m *Monitor) Locality(id string) *policies.Locality {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.refresh()
+	f := m.followed[id]
+	if f == nil {
+		return nil
+	}
+	m.readMemory(f, now)
+	return f.locality(now)
+}
+
+// Report returns a [query.LocalityReport].
+func (m *Monitor) Report(context.Context) (any, error) { return m.report(), nil }
+
+func (m *Monitor) report() query.LocalityReport {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.refresh()
+	report := query.LocalityReport{Time: now, EBPF: m.Source(), Containers: []query.ContainerUsage{}}
+	for i, zone := range m.options.Machine.Zones {
+		report.Zones = append(report.Zones, query.ZoneUsage{
+			Name:        nrt.ZoneName(i),
+			Allocations: m.zones[i].Allocations,
+			Hugepages:   hugepages(m.zones[i], zone.KernelID, m.wanted.Load().ledger),
+		})
+	}
+
+	byName := func(a, b *followed) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Name, b.Name))
+	}
+	all := slices.SortedFunc(maps.Values(m.followed), func(a, b *followed) int { return cmp.Or(byName(a, b), b.arrival-a.arrival) })
+	// A restarted container can overlap with the one it replaces. The newer has the name.
+	for _, f := range slices.CompactFunc(all, func(a, b *followed) bool { return byName(a, b) == 0 }) {
+		m.readMemory(f, now)
+		report.Containers = append(report.Containers, m.usage(f, now))
+	}
+	return report
+}
+
+func (m *Monitor) usage(f *followed, now time.Time) query.ContainerUsage {
+	usage := query.ContainerUsage{
+		Namespace: f.Namespace, Pod: f.Pod, Name: f.Name,
+		Locality: f.locality(now), Cores: f.cores, Migrations: f.counts.Migrations,
+	}
+	if b := f.counts.Balancing; b != nil {
+		usage.LocalFaults, usage.RemoteFaults, usage.MigratedPages = &b.LocalFaults, &b.RemoteFaults, &b.MigratedPages
+	}
+	if f.counts.CPU != nil {
+		usage.CPUSeconds = map[string]float64{}
+		for zone, spent := range f.counts.CPU {
+			if len(m.options.Machine.Zones[zone].CPUs) > 0 {
+				usage.CPUSeconds[nrt.ZoneName(zone)] = spent.Seconds()
+			}
+		}
+	}
+	if f.memory != nil {
+		usage.MemoryBytes = map[string]int64{}
+		for zone, bytes := range f.memory {
+			usage.MemoryBytes[nrt.ZoneName(zone)] = bytes
+		}
+	}
+	return usage
+}
+
+// refresh reads whatever is stale, other than containers' memory, and returns the time.
+func (m *Monitor) refresh() time.Time {
+	m.apply()
+	now := m.now()
+	if now.Sub(m.zonesAt) >= countersAge {
+		m.zones, m.hugepageSizes, m.zonesAt = nil, nil, now
+		for _, zone := range m.options.Machine.Zones {
+			usage := hardware.ReadUsage(m.options.Sysfs, zone.KernelID)
+			m.zones = append(m.zones, usage)
+			for size, pool := range usage.Hugepages {
+				if pool.Free < pool.Total && !slices.Contains(m.hugepageSizes, size) {
+					m.hugepageSizes = append(m.hugepageSizes, size)
+				}
+			}
+		}
+	}
+	if m.counters != nil && now.Sub(m.readAt) >= countersAge {
+		counts, err := m.counters.Read()
+		if err != nil {
+			m.options.Logger.Warn("eBPF counters cannot be read", "error", err)
+		}
+		for _, f := range m.followed {
+			if f.counted {
+				f.observe(now, counts[f.cgroup])
+			} else {
+				m.startCounting(f)
+			}
+		}
+		m.readAt = now
+	}
+	return now
+}
+
+func (m *Monitor) readMemory(f *followed, now time.Time) {
+	if now.Sub(f.memoryAt) < memoryAge {
+		return
+	}
+	f.memory, f.confined = nil, nil
+	bytes, err := f.cgroup.Memory(m.hugepageSizes)
+	if err != nil {
+		m.options.Logger.Debug("a container's memory cannot be read", "container", f.ID, "error", err)
+		return
+	}
+	f.memoryAt = now
+	zones := m.options.Machine.Zones
+	for _, zone := range zones {
+		f.memory = append(f.memory, bytes[zone.KernelID])
+	}
+	if f.cpuShares != nil {
+		return
+	}
+	if cpus, _, err := f.cgroup.Cpuset(); err == nil && len(cpus) > 0 {
+		for i, zone := range zones {
+			if !slices.ContainsFunc(cpus, func(cpu int) bool { return !slices.Contains(zone.CPUs, cpu) }) {
+				f.confined = make([]float64, len(zones))
+				f.confined[i] = 1
+			}
+		}
+	}
+}
+
+// hugepages sets the kernel's free hugepages in a zone against the kubelet's.
+func hugepages(usage hardware.Usage, kernelID int, ledger *nrt.Ledger) []query.Hugepages {
+	var believed map[string]nrt.Amount
+	// Only the static memory manager has a belief about zones.
+	if ledger != nil && strings.EqualFold(ledger.Kubelet.MemoryPolicy, "Static") {
+		if i := slices.IndexFunc(ledger.Zones, func(z nrt.Zone) bool { return z.KernelID == kernelID }); i >= 0 {
+			believed = ledger.Zones[i].Resources
+		}
+	}
+	var all []query.Hugepages
+	for _, size := range slices.Sorted(maps.Keys(usage.Hugepages)) {
+		pages := query.Hugepages{Resource: "hugepages-" + resource.NewQuantity(size, resource.BinarySI).String(), Free: usage.Hugepages[size].Free * size}
+		if amount, ok := believed[pages.Resource]; ok {
+			pages.Missing = new(max(0, amount.Available-pages.Free))
+		}
+		all = append(all, pages)
+	}
+	return all
+}

@@ -67,8 +67,10 @@ type Device struct {
 type Pod struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
-	// UID is empty if neither the API server nor the runtime knows the pod.
+	// UID is the kubelet's. It is empty if neither the API server nor a checkpoint gives it.
 	UID string `json:"uid,omitempty"`
+	// Admitting marks a pod that the kubelet lists, but has not yet given all that it asks for.
+	Admitting bool `json:"admitting,omitempty"`
 	// Containers may share holdings: an app container reuses what an init container had.
 	// An allocation to the pod as a whole is a Container with no name.
 	Containers []Container `json:"containers,omitempty"`

@@ -1,0 +1,95 @@
+package nrt
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+const (
+	cpuName    = string(corev1.ResourceCPU)
+	memoryName = string(corev1.ResourceMemory)
+)
+
+// Account works out what each zone has, and what is left of it.
+func Account(r *Reading) *Ledger {
+	at := positionsOf(r.Machine)
+	ledger := &Ledger{Node: r.Node, Kubelet: r.Kubelet, Pods: activePods(r, at)}
+	ledger.Devices = knownDevices(r, at, ledger.Pods)
+	ledger.Zones = accountZones(r, ledger.Devices, ledger.Pods)
+	return ledger
+}
+
+func accountZones(r *Reading, devices []Device, pods []Pod) []Zone {
+	zones := make([]Zone, len(r.Machine.Zones))
+	for i, zone := range r.Machine.Zones {
+		zones[i] = Zone{
+			Name: ZoneName(i), KernelID: zone.KernelID, CPUs: zone.CPUs, Cores: zone.Cores, Distances: zone.Distances,
+			Resources: map[string]Amount{},
+		}
+	}
+	accountCPUs(zones, r, pods)
+	accountMemory(zones, r, pods)
+	accountDevices(zones, devices, pods)
+	return zones
+}
+
+func accountCPUs(zones []Zone, r *Reading, pods []Pod) {
+	// With the CPU manager off the kubelet offers no CPUs. Publishing that
+	// would make the scheduler refuse every pod, so all count as allocatable.
+	offered := r.Allocatable.GetCpuIds()
+	free := make(map[int]bool, len(offered))
+	for _, cpu := range offered {
+		free[int(cpu)] = true
+	}
+	for _, pod := range pods {
+		for _, container := range pod.Containers {
+			for _, cpu := range container.CPUs {
+				if free[cpu] {
+					free[cpu] = false
+				}
+			}
+		}
+	}
+	for i := range zones {
+		amount := Amount{Capacity: int64(len(zones[i].CPUs))}
+		for _, cpu := range zones[i].CPUs {
+			isFree, allocatable := free[cpu]
+			switch {
+			case isFree || len(offered) == 0:
+				amount.Allocatable++
+				amount.Available++
+			case allocatable:
+				amount.Allocatable++
+			default:
+				zones[i].Reserved = append(zones[i].Reserved, cpu)
+			}
+		}
+		zones[i].Resources[cpuName] = amount
+	}
+}
+
+// ResourceNames returns the names of all zones' resources, sorted.
+func (l *Ledger) ResourceNames() []string {
+	var names []string
+	for _, zone := range l.Zones {
+		names = slices.AppendSeq(names, maps.Keys(zone.Resources))
+	}
+	return sortedSet(names)
+}
+
+func hugepagesName(size int64) string {
+	return corev1.ResourceHugePagesPrefix + resource.NewQuantity(size, resource.BinarySI).String()
+}
+
+func isHugepages(name string) bool { return strings.HasPrefix(name, corev1.ResourceHugePagesPrefix) }
+
+// sortedSet sorts s in place and drops repeats.
+func sortedSet[T cmp.Ordered](s []T) []T {
+	slices.Sort(s)
+	return slices.Compact(s)
+}

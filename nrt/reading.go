@@ -1,0 +1,64 @@
+package nrt
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
+
+	"github.com/topokeeper/topokeeper/hardware"
+)
+
+// Reading is what the sources said at one moment. Its NUMA IDs are the kernel's.
+type Reading struct {
+	Node    string
+	Machine hardware.Machine
+	Kubelet Kubelet
+	// Allocatable and Listed are the answers of the kubelet's podresources API.
+	Allocatable *podresources.AllocatableResourcesResponse
+	Listed      []*podresources.PodResources
+	Checkpoints Checkpoints
+	// Pods are the API server's pods on this node, by "namespace/name". Nil means that there is no cluster.
+	Pods map[string]*corev1.Pod
+}
+
+// Checkpoints is what the kubelet's state files hold. Any part may be missing.
+// The files keep finished pods, and they alone show plain init containers.
+type Checkpoints struct {
+	// CPUs, Memory and Devices are keyed by pod UID, then by container name.
+	CPUs    map[string]map[string][]int
+	Memory  map[string]map[string][]Block
+	Devices map[string]map[string][]Device
+	// Charged is the bytes of each kind of memory that pods hold on each NUMA node.
+	Charged map[int]map[string]int64
+}
+
+// positions maps a kernel's NUMA ID to the zone's position.
+type positions map[int]int
+
+func positionsOf(machine hardware.Machine) positions {
+	p := make(positions, len(machine.Zones))
+	for i, zone := range machine.Zones {
+		p[zone.KernelID] = i
+	}
+	return p
+}
+
+// of drops the IDs that name no zone, -1 among them.
+func (p positions) of(ids []int) []int {
+	var zones []int
+	for _, id := range ids {
+		if zone, ok := p[id]; ok {
+			zones = append(zones, zone)
+		}
+	}
+	return sortedSet(zones)
+}
+
+func (p positions) ofTopology(topology *podresources.TopologyInfo) []int {
+	var zones []int
+	for _, node := range topology.GetNodes() {
+		if zone, ok := p[int(node.GetID())]; ok {
+			zones = append(zones, zone)
+		}
+	}
+	return sortedSet(zones)
+}

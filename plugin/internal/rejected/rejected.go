@@ -1,0 +1,222 @@
+// Package rejected explains why the kubelet turned a pod away, from the state
+// that the node was in then. Such a pod never reaches the runtime, and its
+// status may reach the API server only after the node has changed.
+package rejected
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/topokeeper/topokeeper/nrt"
+	"github.com/topokeeper/topokeeper/policies"
+)
+
+const (
+	// At most this many states are kept, each until it has been out of date for maxAge.
+	maxStates = 32
+	maxAge    = 2 * time.Minute
+	// lag is how long after a rejection a state may first show what caused it.
+	lag = 15 * time.Second
+	// maxMessage is the limit of the events.k8s.io API.
+	maxMessage = 1024
+)
+
+// Options says where explanations go. Any field may be nil.
+type Options struct {
+	// Event posts a warning on a pod. It must not block.
+	Event   func(pod *corev1.Pod, reason, message string)
+	Log     *policies.Log
+	Metrics prometheus.Registerer
+}
+
+// Recorder explains each rejected pod once. It is not safe for concurrent use.
+type Recorder struct {
+	options  Options
+	rejected *prometheus.CounterVec
+	started  time.Time
+	states   []state
+	known    map[types.UID]fate
+}
+
+type state struct {
+	since  time.Time
+	ledger *nrt.Ledger
+}
+
+type fate int
+
+const (
+	waiting fate = iota
+	admitted
+	explained
+)
+
+// New returns a Recorder that has seen nothing.
+func New(o Options) *Recorder {
+	r := &Recorder{options: o, rejected: promauto.With(o.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "topokeeper_rejected_pods_total",
+		Help: "Pods that the kubelet's topology, CPU, memory or device manager turned away.",
+	}, []string{"reason"})}
+	for _, reason := range []string{topologyError, smtError, allocationError} {
+		r.rejected.WithLabelValues(reason)
+	}
+	return r
+}
+
+// Observe takes each new ledger, with the node's pods as the API server has them.
+func (r *Recorder) Observe(ledger *nrt.Ledger, pods []*corev1.Pod) {
+	now := time.Now()
+	r.remember(ledger, now)
+	var turnedAway []string
+	for _, pod := range pods {
+		if pod.Status.Phase == corev1.PodFailed && (isRejection(pod) || strings.HasPrefix(pod.Status.Reason, "OutOf")) {
+			turnedAway = append(turnedAway, nrt.KubeletUID(pod))
+		}
+	}
+	known := make(map[types.UID]fate, len(pods))
+	for _, pod := range pods {
+		before := r.known[pod.UID]
+		if !isRejection(pod) {
+			if pod.Status.StartTime != nil {
+				known[pod.UID] = admitted
+			}
+			continue
+		}
+		known[pod.UID] = explained
+		// The kubelet stamps a pod as it rejects it, unless it had admitted it before it restarted.
+		moment := now
+		if before == waiting && pod.Status.StartTime != nil {
+			moment = pod.Status.StartTime.Time
+		}
+		if before != explained && !moment.Before(r.started.Truncate(time.Second)) {
+			r.record(pod, r.explain(pod, moment, turnedAway))
+		}
+	}
+	r.known = known
+	for len(r.states) > maxStates || len(r.states) > 1 && now.Sub(r.states[1].since) > maxAge {
+		r.states = slices.Delete(r.states, 0, 1)
+	}
+}
+
+func (r *Recorder) remember(ledger *nrt.Ledger, now time.Time) {
+	if len(r.states) == 0 {
+		r.started = now
+	} else if reflect.DeepEqual(r.states[len(r.states)-1].ledger, ledger) {
+		return
+	}
+	r.states = append(r.states, state{now, ledger})
+}
+
+// The kubelet's reasons.
+const (
+	topologyError   = "TopologyAffinityError"
+	smtError        = "SMTAlignmentError"
+	allocationError = "UnexpectedAdmissionError"
+)
+
+func isRejection(pod *corev1.Pod) bool {
+	switch says := func(text string) bool { return strings.Contains(pod.Status.Message, text) }; {
+	case pod.Status.Phase != corev1.PodFailed:
+		return false
+	case pod.Status.Reason == allocationError:
+		// The same reason covers a device plugin that fails, which is no matter of room.
+		return says("[memorymanager]") || says("not enough cpus") || says("number of devices unavailable")
+	default:
+		return pod.Status.Reason == topologyError || pod.Status.Reason == smtError
+	}
+}
+
+// explain finds the state from about that moment in which the pod fails as it did.
+// Those that list the pod come first: the kubelet lists it only while deciding.
+func (r *Recorder) explain(pod *corev1.Pod, moment time.Time, turnedAway []string) nrt.Fit {
+	var listing, others []*nrt.Ledger
+	for i, s := range r.states {
+		switch {
+		case s.since.After(moment.Add(lag)) || i+1 < len(r.states) && r.states[i+1].since.Before(moment):
+		case slices.ContainsFunc(s.ledger.Pods, func(p nrt.Pod) bool { return p.UID == nrt.KubeletUID(pod) }):
+			listing = append(listing, s.ledger)
+		default:
+			others = append(others, s.ledger)
+		}
+	}
+	best := nrt.Fit{
+		Node: r.states[0].ledger.Node, Verdict: nrt.CannotTell,
+		Why: "no state of the node that the agent saw around that moment accounts for it",
+	}
+	for _, ledger := range append(listing, others...) {
+		// What a rejected pod was given before it failed is free again for the next one.
+		var gone []string
+		for _, p := range ledger.Pods {
+			if slices.Contains(turnedAway, p.UID) || p.UID == "" && p.Namespace == pod.Namespace && p.Name == pod.Name {
+				gone = append(gone, p.Key())
+			}
+		}
+		switch fit := ledger.Without(gone...).Fit(pod, nil); {
+		case fit.Reason == pod.Status.Reason:
+			return fit
+		case fit.Verdict == nrt.CannotTell:
+			best = fit
+		}
+	}
+	return best
+}
+
+// subject is the input of the decision log's event. It has nothing of a container that could be secret.
+type subject struct {
+	Namespace string                                 `json:"namespace"`
+	Name      string                                 `json:"name"`
+	UID       types.UID                              `json:"uid"`
+	Reason    string                                 `json:"reason"`
+	Message   string                                 `json:"message"`
+	Resources map[string]corev1.ResourceRequirements `json:"resources"`
+}
+
+type outcome struct {
+	nrt.Fit
+	Message string `json:"message"`
+}
+
+func (r *Recorder) record(pod *corev1.Pod, fit nrt.Fit) {
+	r.rejected.WithLabelValues(pod.Status.Reason).Inc()
+	text := message(fit)
+	if r.options.Event != nil {
+		r.options.Event(pod, nrt.RejectionEvent, text)
+	}
+	if r.options.Log != nil {
+		s := subject{pod.Namespace, pod.Name, pod.UID, pod.Status.Reason, pod.Status.Message, map[string]corev1.ResourceRequirements{}}
+		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			s.Resources[c.Name] = c.Resources
+		}
+		r.options.Log.Note(policies.PathRejected, "", pod.Namespace, pod.Name, map[string]any{"pod": s}, outcome{fit, text})
+	}
+}
+
+// message gives the cause and the remedies, with as many shortages between them as there is room for.
+func message(fit nrt.Fit) string {
+	head, tail := strings.ToUpper(fit.Why[:1])+fit.Why[1:]+".", ""
+	if fit.Verdict == nrt.CannotTell {
+		head = "Cannot tell why: " + fit.Why + "."
+	}
+	if remedies := fit.Remedies(); len(remedies) > 0 {
+		tail = " To fit, " + strings.Join(remedies, ", or ") + "."
+	}
+	const more = " The decision log has %d more shortages."
+	for i, s := range fit.Shortages {
+		line := " " + s.String() + "."
+		if len(head)+len(line)+len(more)+2+len(tail) > maxMessage {
+			head += fmt.Sprintf(more, len(fit.Shortages)-i)
+			break
+		}
+		head += line
+	}
+	text := head + tail
+	return strings.ToValidUTF8(text[:min(len(text), maxMessage)], "")
+}

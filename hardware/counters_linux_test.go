@@ -2,9 +2,7 @@ package hardware
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -179,73 +177,4 @@ func TestCountersNeedCgroupV2(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "no cgroup v2 hierarchy") {
 		t.Errorf("StartCounters = %v, want it to name cgroup v2", err)
 	}
-}
-
-// BenchmarkContextSwitch has two processes on one CPU pass a byte back and
-// forth, and compares their CPU time per switch with the probes on and off.
-func BenchmarkContextSwitch(b *testing.B) {
-	for name, cgroups := range map[string][2]string{
-		"between containers": {"a", "b"},
-		"within a container": {"a", "a"},
-		"outside containers": {"host", "host"},
-	} {
-		b.Run(name, func(b *testing.B) {
-			r := newRig(b)
-			made := map[string]kernel.Cgroup{"a": r.top.Child("a"), "b": r.top.Child("b"), "host": r.top.Child("host")}
-			pids := pingPong(b, made[cgroups[0]], made[cgroups[1]], r.cpus[1])
-			var added, bare []float64
-			for b.Loop() {
-				before := perSwitch(b, pids)
-				r.attach(4096)
-				r.follow(made["a"])
-				r.follow(made["b"])
-				attached := perSwitch(b, pids)
-				kernel.Must(b, r.Close())
-				detached := (before + perSwitch(b, pids)) / 2
-				added, bare = append(added, attached-detached), append(bare, detached)
-			}
-			slices.Sort(added)
-			slices.Sort(bare)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(added[len(added)/2], "added-ns/switch")
-			b.ReportMetric(bare[len(bare)/2], "detached-ns/switch")
-		})
-	}
-}
-
-func pingPong(b *testing.B, one, other kernel.Cgroup, cpu int) (pids []int) {
-	var ends [2][2]*os.File
-	for i := range ends {
-		r, w, err := os.Pipe()
-		kernel.Must(b, err)
-		b.Cleanup(func() { _, _ = r.Close(), w.Close() })
-		ends[i] = [2]*os.File{r, w}
-	}
-	for i, cgroup := range []kernel.Cgroup{one, other} {
-		cmd := exec.Command("dd", "bs=1")
-		cmd.Stdin, cmd.Stdout = ends[i][0], ends[1-i][1]
-		pids = append(pids, cgroup.Start(cmd, cpu))
-	}
-	_, err := ends[0][1].WriteString("x")
-	kernel.Must(b, err)
-	return pids
-}
-
-// perSwitch watches the processes for a moment, and returns their nanoseconds on a CPU per turn.
-func perSwitch(b *testing.B, pids []int) float64 {
-	read := func() (ns, turns float64) {
-		for _, pid := range pids {
-			stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", pid))
-			kernel.Must(b, err)
-			var ran, waited, n float64
-			_, err = fmt.Sscan(string(stat), &ran, &waited, &n)
-			kernel.Must(b, err)
-			ns, turns = ns+ran, turns+n
-		}
-		return ns, turns
-	}
-	ns0, turns0 := read()
-	time.Sleep(100 * time.Millisecond)
-	ns1, turns1 := read()
-	return (ns1 - ns0) / (turns1 - turns0)
 }

@@ -15,17 +15,15 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
 
+	"github.com/topokeeper/topokeeper/policies/internal/remote"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
 
 //go:embed rules lib exclude
 var builtinFiles embed.FS
 
-// The prefixes of the names of modules that are not from the policy directory.
-const (
-	builtinPrefix = "builtin:"
-	bundlePrefix  = "bundle:"
-)
+// builtinPrefix starts the names of the embedded modules.
+const builtinPrefix = "builtin:"
 
 // policySources is all the text that a set is compiled from, besides the built-in rules. It is saved as the last good set.
 type policySources struct {
@@ -33,10 +31,15 @@ type policySources struct {
 	Files      source.Files `json:"files,omitempty"`
 	ConfigFile string       `json:"configFile,omitempty"`
 	Config     string       `json:"config,omitempty"`
-	// Bundles holds the modules of OPA's bundles, and their data as data.json.
-	Bundles source.Files `json:"bundles,omitempty"`
-	// partial says that rules are missing, so the config may name one that is not there.
-	partial bool
+	// Bundles has an entry for each bundle in OPA's configuration, which is nil until it arrives.
+	Bundles map[string]remote.Bundle `json:"bundles,omitempty"`
+	// fallback says that the user's files were broken and are left out.
+	fallback bool
+}
+
+// complete says that no rules are missing. If some are, the config may name a rule that is not there.
+func (s policySources) complete() bool {
+	return !s.fallback && len(s.missingBundles()) == 0
 }
 
 // policySet is a compiled set of rules with its settings. Only its breakers ever change.
@@ -104,9 +107,11 @@ func (s policySources) modules(settings *settings, tests bool) (source.Files, er
 			texts[s.fileName(name)] = text
 		}
 	}
-	for name, text := range s.Bundles {
-		if path.Ext(name) == ".rego" && !isRegoTest(name) {
-			texts[bundlePrefix+name] = text
+	for bundle, files := range s.Bundles {
+		for name, text := range files {
+			if path.Ext(name) == ".rego" && !isRegoTest(name) {
+				texts[bundleFileName(bundle, name)] = text
+			}
 		}
 	}
 	return texts, nil
@@ -115,6 +120,8 @@ func (s policySources) modules(settings *settings, tests bool) (source.Files, er
 func (s policySources) fileName(name string) string {
 	return filepath.Join(s.Dir, filepath.FromSlash(name))
 }
+
+func bundleFileName(bundle, name string) string { return "bundle:" + bundle + "/" + name }
 
 func isRegoTest(name string) bool { return strings.HasSuffix(name, "_test.rego") }
 
@@ -136,7 +143,11 @@ func builtinModules(tests bool) (source.Files, error) {
 // revision is the same wherever the files are mounted, and changes with the built-in rules too.
 func (s policySources) revision(modules source.Files) string {
 	hash := sha256.New()
-	for i, files := range []source.Files{modules, s.Files, s.Bundles, {"config": s.Config}} {
+	parts := []source.Files{modules, s.Files, {"config": s.Config}}
+	for _, bundle := range slices.Sorted(maps.Keys(s.Bundles)) {
+		parts = append(parts, s.Bundles[bundle])
+	}
+	for i, files := range parts {
 		for _, name := range slices.Sorted(maps.Keys(files)) {
 			if !isRegoTest(name) && (i > 0 || strings.HasPrefix(name, builtinPrefix)) {
 				fmt.Fprintf(hash, "%d %q %d\n%s", i, name, len(files[name]), files[name])

@@ -28,8 +28,10 @@ func (s policySources) data(settings *settings) (storage.Store, error) {
 	if err := addData(root, s.Files, s.fileName); err != nil {
 		return nil, err
 	}
-	if err := addData(root, s.Bundles, func(name string) string { return bundlePrefix + name }); err != nil {
-		return nil, err
+	for _, bundle := range slices.Sorted(maps.Keys(s.Bundles)) {
+		if err := addData(root, s.Bundles[bundle], func(name string) string { return bundleFileName(bundle, name) }); err != nil {
+			return nil, err
+		}
 	}
 	store := inmem.NewWithOpts(inmem.OptReturnASTValuesOnRead(true))
 	var document any = root

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"github.com/topokeeper/topokeeper/policies/internal/remote"
 	"github.com/topokeeper/topokeeper/policies/internal/sandbox"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
@@ -68,19 +69,21 @@ type Engine struct {
 	excluding sync.Mutex
 	excluded  map[string][]string
 
-	// loading guards attempt, which is what was last read, whether or not it compiled.
-	loading sync.Mutex
-	attempt loadAttempt
+	// loading guards attempt, which is what was last read, whether or not it compiled, and the bundles.
+	loading    sync.Mutex
+	attempt    loadAttempt
+	bundles    map[string]remote.Bundle
+	bundleErrs map[string]error
 
+	remote  *remote.Client
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// loadedSet is the set in force and how it came to be.
+// loadedSet is the set in force, and why it is not the newest.
 type loadedSet struct {
-	set   *policySet
-	ready bool
-	err   error
+	set *policySet
+	err error
 }
 
 func newEngine(options Options, timeout time.Duration) *Engine {
@@ -91,10 +94,13 @@ func newEngine(options Options, timeout time.Duration) *Engine {
 	return e
 }
 
-// Load compiles the rules once, and fails if anything is wrong with them.
-func Load(_ context.Context, options Options) (*Engine, error) {
+// Load compiles the rules once, and fails if anything is wrong with them. Of OPA's configuration it uses only the bundles.
+func Load(ctx context.Context, options Options) (*Engine, error) {
 	e := newEngine(options, offlineTimeout)
 	sources, _, err := readSources(options, false)
+	if err == nil && options.OPAConfig != "" {
+		sources.Bundles, err = downloadBundles(ctx, e.options)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -102,19 +108,29 @@ func Load(_ context.Context, options Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.current.Store(&loadedSet{set: set, ready: true})
+	e.current.Store(&loadedSet{set: set})
 	return e, e.metrics.register(options.Metrics)
 }
 
-// Start returns an engine that follows its files until ctx ends or it is closed.
-// Broken rules are no error here: [Engine.State] reports them.
+// Start returns an engine that follows its files until ctx ends, and its bundles until it is closed.
+// Broken rules and a bundle server that is down are no error here: [Engine.State] reports them.
 func Start(ctx context.Context, options Options) (*Engine, error) {
 	e := newEngine(options, DefaultTimeout)
+	if options.OPAConfig != "" {
+		if err := e.connect(); err != nil {
+			return nil, err
+		}
+	}
 	if e.reload(); e.current.Load() == nil {
 		return nil, e.attempt.err
 	}
 	if err := e.metrics.register(options.Metrics); err != nil {
 		return nil, err
+	}
+	if e.remote != nil {
+		if err := e.remote.Start(ctx); err != nil {
+			return nil, err
+		}
 	}
 	ctx, e.stop = context.WithCancel(ctx)
 	if options.PolicyDir != "" || options.ConfigFile != "" {
@@ -127,18 +143,18 @@ func Start(ctx context.Context, options Options) (*Engine, error) {
 func (e *Engine) Close() error {
 	e.stop()
 	e.running.Wait()
+	if e.remote != nil {
+		e.remote.Close()
+	}
 	return nil
 }
-
-// Export hands an event to the decision-log sinks of the OPA configuration. It never blocks.
-func (e *Engine) Export(Event) {}
 
 // State describes the set in force.
 func (e *Engine) State() State {
 	current := e.current.Load()
 	return State{
 		Revision:     current.set.revision,
-		Ready:        current.ready,
+		Ready:        current.set.sources.complete(),
 		Err:          current.err,
 		InformerMode: current.set.settings.informerMode,
 		Excludes:     len(current.set.exclude.rules) > 0,

@@ -105,8 +105,8 @@ type Container struct {
 	Devices []Device `json:"devices,omitzero"`
 	// Overlaps lists the CPUs of its cpuset that are exclusive to another pod.
 	Overlaps []Overlap `json:"overlaps,omitempty"`
-	// Settled says that the CPU manager has had time to reconcile this cpuset
-	// since exclusive CPUs last changed hands. It is false at creation.
+	// Settled says that the CPU manager has had time to reconcile cpusets
+	// since exclusive CPUs last changed hands.
 	Settled bool `json:"settled"`
 	// Locality is present in audits, where it could be measured.
 	Locality *Locality `json:"locality,omitempty"`

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
+	"github.com/topokeeper/topokeeper/policies/internal/remote"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
 
@@ -58,17 +60,23 @@ func (e *Engine) reload() (dirs []string) {
 	if e.current.Load() != nil && attempt.same(e.attempt) {
 		return dirs
 	}
-	var set *policySet
-	if attempt.err = attempt.readErr; attempt.err == nil {
-		set, attempt.err = compileSet(attempt.sources)
-	}
-	e.attempt = attempt
-	if attempt.err != nil {
-		e.refuse(attempt.err)
-	} else {
+	set, err := attempt.compile(e.bundles)
+	e.attempt, e.attempt.err = attempt, err
+	if err == nil {
 		e.accept(set)
+	} else if current := e.current.Load(); current != nil {
+		e.refuse(current.set, err)
+	} else if set := e.fallBack(); set != nil {
+		e.refuse(set, err)
 	}
 	return dirs
+}
+
+func (a loadAttempt) compile(bundles map[string]remote.Bundle) (*policySet, error) {
+	if a.readErr != nil {
+		return nil, a.readErr
+	}
+	return compileSet(a.sources.withBundles(bundles))
 }
 
 func (e *Engine) accept(set *policySet) {
@@ -76,47 +84,51 @@ func (e *Engine) accept(set *policySet) {
 	if err := e.saveLastGood(set.sources); err != nil {
 		e.options.Logger.Warn("cannot save the policy for the next start", "error", err)
 	}
-	e.current.Store(&loadedSet{set: set, ready: true})
 	e.metrics.reloads.WithLabelValues("success").Inc()
+	e.enforce(set)
 	e.options.Logger.Info("policy loaded", "revision", set.revision, "rules", len(set.rules))
-	e.announce()
 }
 
-func (e *Engine) refuse(err error) {
-	current := e.current.Load()
-	if current == nil {
-		if current = e.fallBack(); current == nil {
-			return
+func (e *Engine) refuse(inForce *policySet, err error) {
+	e.metrics.reloads.WithLabelValues("failure").Inc()
+	e.enforce(inForce)
+	e.options.Logger.Error("policy refused", "error", err, "revisionInForce", inForce.revision)
+}
+
+// enforce puts the set in force, with all that is wrong at the moment, and tells the owner.
+func (e *Engine) enforce(set *policySet) {
+	errs := []error{e.attempt.err}
+	for _, name := range slices.Sorted(maps.Keys(e.bundles)) {
+		if errs = append(errs, e.bundleErrs[name]); e.bundles[name] == nil && e.bundleErrs[name] == nil {
+			errs = append(errs, fmt.Errorf("bundle %s: waiting for its first download", name))
 		}
 	}
-	e.current.Store(&loadedSet{set: current.set, ready: current.ready, err: err})
-	e.metrics.reloads.WithLabelValues("failure").Inc()
-	e.options.Logger.Error("policy refused", "error", err, "revisionInForce", current.set.revision, "builtinsOnly", !current.ready)
-	e.announce()
-}
-
-func (e *Engine) announce() {
+	e.current.Store(&loadedSet{set: set, err: errors.Join(errs...)})
 	if e.options.OnReload != nil {
 		e.options.OnReload(e.State())
 	}
 }
 
 // fallBack returns the best set to start with when the files are broken.
-func (e *Engine) fallBack() *loadedSet {
+func (e *Engine) fallBack() *policySet {
 	saved, err := e.readLastGood()
 	if err == nil {
 		var set *policySet
-		if set, err = compileSet(saved); err == nil {
-			return &loadedSet{set: set, ready: true}
+		if set, err = compileSet(saved.withBundles(e.bundles)); err == nil {
+			return set
 		}
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		e.options.Logger.Warn("cannot use the last good policy", "error", err)
 	}
+	// The saved bundles may be what is broken, after an upgrade. They are downloaded again.
+	for name := range e.bundles {
+		e.bundles[name] = nil
+	}
 	// If only the Rego is broken, the config's exclude-lists and actions still hold for the built-in rules.
 	for _, config := range []string{e.attempt.sources.Config, ""} {
-		if set, err := compileSet(policySources{ConfigFile: e.options.ConfigFile, Config: config, partial: true}); err == nil {
-			return &loadedSet{set: set}
+		if set, err := compileSet(policySources{ConfigFile: e.options.ConfigFile, Config: config, Bundles: e.bundles, fallback: true}); err == nil {
+			return set
 		}
 	}
 	return nil
@@ -134,7 +146,7 @@ func (e *Engine) readLastGood() (sources policySources, err error) {
 }
 
 func (e *Engine) saveLastGood(sources policySources) error {
-	if e.options.StateDir == "" {
+	if e.options.StateDir == "" || sources.fallback {
 		return nil
 	}
 	data, err := json.Marshal(sources)

@@ -232,7 +232,7 @@ func (s *policySet) checkRuleSettings() error {
 		setting := s.settings.rules[id]
 		where := &ast.Location{File: s.sources.ConfigFile, Row: setting.line}
 		i := slices.IndexFunc(s.rules, func(r *compiledRule) bool { return r.ID == id })
-		if i < 0 && s.sources.partial {
+		if i < 0 && !s.sources.complete() {
 			continue
 		}
 		if i < 0 {

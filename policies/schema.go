@@ -8,6 +8,9 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 )
 
+// Schema returns the JSON schema of input, an [Input] or an [ExcludeInput], against which rules are compiled.
+func Schema(input any) ([]byte, error) { return json.MarshalIndent(schemaOf(input), "", "  ") }
+
 // schemaOf describes the JSON form of an input type.
 func schemaOf(input any) *jsonschema.Schema {
 	reflector := jsonschema.Reflector{Anonymous: true, DoNotReference: true}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"runtime/metrics"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,7 @@ type Task struct {
 	// The run's mutex guards the rest.
 	started time.Time
 	state   state
+	greedy  bool
 }
 
 type state int
@@ -44,7 +46,9 @@ const (
 	waiting state = iota
 	running
 	finished
+	// A task that was told to stop is abandoned, and stray once that counts against it.
 	abandoned
+	stray
 )
 
 // Cancel asks the task to stop.
@@ -96,7 +100,9 @@ func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker,
 			return r.expire(timeout)
 		}
 		if used, goal := heap(); ceiling == 0 {
-			ceiling = goal + Headroom
+			if ceiling = goal + Headroom; bloated.Load() > 0 {
+				ceiling = used + Headroom
+			}
 			r.spread()
 		} else if used > ceiling {
 			r.shed()
@@ -106,6 +112,9 @@ func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker,
 		timer.Reset(min(tick, time.Until(deadline)))
 	}
 }
+
+// bloated counts the greedy tasks whose memory is still to be collected. Meanwhile the collector's goal is too high to go by.
+var bloated atomic.Int32
 
 func heap() (used, goal uint64) {
 	samples := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/goal:bytes"}}
@@ -133,10 +142,14 @@ func (r *run[T]) work() {
 			return
 		}
 		outcome := r.perform(worker, i)
-		r.finish(i, outcome)
-		if outcome.Err != nil {
+		greedy := r.finish(i, outcome)
+		if outcome.Err != nil || greedy {
 			// An evaluation that was cut short may have left its cache half written.
 			worker = r.worker()
+		}
+		if greedy {
+			debug.FreeOSMemory()
+			bloated.Add(-1)
 		}
 	}
 }
@@ -175,15 +188,18 @@ func (r *run[T]) claim() (int, bool) {
 	return 0, false
 }
 
-func (r *run[T]) finish(i int, outcome Outcome[T]) {
+func (r *run[T]) finish(i int, outcome Outcome[T]) (greedy bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.tasks[i].state == abandoned {
+	switch r.tasks[i].state {
+	case stray:
 		r.breakers[i].strays.Add(-1)
-		return
+	case running:
+		r.breakers[i].overruns.Store(0)
+		r.settle(i, finished, outcome)
 	}
-	r.breakers[i].overruns.Store(0)
-	r.settle(i, finished, outcome)
+	r.tasks[i].state = finished
+	return r.tasks[i].greedy
 }
 
 func (r *run[T]) settle(i int, s state, outcome Outcome[T]) {
@@ -195,8 +211,16 @@ func (r *run[T]) settle(i int, s state, outcome Outcome[T]) {
 
 func (r *run[T]) abandon(i int, why error) {
 	r.tasks[i].Cancel()
-	r.breakers[i].strays.Add(1)
 	r.settle(i, abandoned, Outcome[T]{Err: why})
+}
+
+// blame counts an overrun against a task that was abandoned and is still running.
+func (r *run[T]) blame(i int) {
+	if task := &r.tasks[i]; task.state == abandoned {
+		task.state = stray
+		r.breakers[i].strays.Add(1)
+		r.breakers[i].overran(task.started, time.Now())
+	}
 }
 
 func (r *run[T]) spread() {
@@ -213,8 +237,10 @@ func (r *run[T]) shed() {
 	defer r.mu.Unlock()
 	for i := range r.tasks {
 		if r.tasks[i].state == running {
-			r.breakers[i].overran(time.Now())
+			r.tasks[i].greedy = true
+			bloated.Add(1)
 			r.abandon(i, ErrMemory)
+			r.blame(i)
 			return
 		}
 	}
@@ -230,11 +256,17 @@ func (r *run[T]) expire(timeout time.Duration) []Outcome[T] {
 		case waiting:
 			r.settle(i, finished, Outcome[T]{Err: ErrTime})
 		case running:
-			// A caller that gave up early is not the task's fault.
-			if now.Sub(task.started) >= timeout/2 {
-				r.breakers[i].overran(now)
-			}
 			r.abandon(i, ErrTime)
+			// A caller that gave up early is not the task's fault, unless the task then fails to stop.
+			if owed := timeout/2 - now.Sub(task.started); owed <= 0 {
+				r.blame(i)
+			} else {
+				time.AfterFunc(owed, func() {
+					r.mu.Lock()
+					defer r.mu.Unlock()
+					r.blame(i)
+				})
+			}
 		}
 	}
 	return r.outcomes

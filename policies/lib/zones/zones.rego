@@ -23,6 +23,7 @@ homes(name) := {name} if {
 # description: True if a zone is known to be away from every one of cpu_zones.
 away(name, cpu_zones) if {
 	not name in cpu_zones
+	count(cpu_zones) > 0
 	nearest := homes(name)
 	every zone in cpu_zones {
 		not zone in nearest

@@ -1,0 +1,25 @@
+# METADATA
+# title: A cpuset is what the kubelet assigned
+# description: |
+#   A container's cpuset differs from the exclusive CPUs that the kubelet gave it, so the published
+#   zones no longer say where it runs. Another NRI plugin or a tuning daemon is the usual cause.
+#   An audit first gives the CPU manager time to reconcile.
+# custom:
+#   at: {node: warn, audit: warn}
+package topokeeper.rules.cpuset_drift
+
+import data.topokeeper.lib.cpus
+
+deny contains msg if {
+	input.container.assignedCPUs != input.container.cpus
+	due
+	msg := sprintf(
+		"its cpuset is %s but the kubelet assigned %s; find the NRI plugin or daemon that changes cpusets on this node, and leave them to one manager",
+		[cpus.list(input.container.cpus), cpus.list(input.container.assignedCPUs)],
+	)
+}
+
+# The kubelet puts the assigned CPUs into the request that creates the container.
+due if input.at == "node"
+
+due if input.container.settled == true

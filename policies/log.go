@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,8 +50,8 @@ type Log struct {
 	metrics logMetrics
 	// Denials have a queue of their own, so that allows neither delay them nor crowd them out.
 	denials, others logQueue
-	// broken carries the error of a reader that found the store unusable.
-	broken chan error
+	// broken carries a reader's word that the store is unusable.
+	broken chan brokenStore
 	warn   rate.Sometimes
 
 	// closing is held to send to a queue, so that nothing is sent after the writer's last look.
@@ -59,6 +60,11 @@ type Log struct {
 	stop     chan struct{}
 	stopped  chan struct{}
 	closeErr error
+}
+
+type brokenStore struct {
+	file  os.FileInfo
+	cause error
 }
 
 type logQueue struct {
@@ -82,7 +88,7 @@ func OpenLog(o LogOptions) *Log {
 	l := &Log{
 		options: o,
 		metrics: newLogMetrics(o.Metrics, o.Dir),
-		broken:  make(chan error, 1),
+		broken:  make(chan brokenStore, 1),
 		warn:    rate.Sometimes{Interval: time.Minute},
 		stop:    make(chan struct{}),
 		stopped: make(chan struct{}),
@@ -179,8 +185,8 @@ func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
 			l.commit(w, &l.others, entry)
 		case <-timer.C:
 			timer.Reset(l.trim(w))
-		case cause := <-l.broken:
-			if err := w.Discard(cause); err != nil {
+		case broken := <-l.broken:
+			if err := w.Discard(broken.file, broken.cause); err != nil {
 				l.complain(err)
 			}
 			timer.Reset(0)

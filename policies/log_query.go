@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -102,10 +104,11 @@ func (l *Log) Query(ctx context.Context, f Filter) (Page, error) {
 	if l.options.Dir == "" {
 		return Page{}, errors.New("it keeps no decision log; give it a --state-dir")
 	}
+	file, statErr := os.Stat(filepath.Join(l.options.Dir, store.File))
 	page, err := ReadLog(ctx, l.options.Dir, f)
-	if store.Unusable(err) {
+	if statErr == nil && store.Unusable(err) {
 		select {
-		case l.broken <- err:
+		case l.broken <- brokenStore{file, err}:
 		default:
 		}
 	}

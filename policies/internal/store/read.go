@@ -88,7 +88,9 @@ func read(ctx context.Context, path, options string, q Query) (result Result, er
 				break
 			}
 			var event []byte
-			if err := body.QueryRow(position).Scan(&event); err != nil {
+			if err := body.QueryRow(position).Scan(&event); errors.Is(err, sql.ErrNoRows) {
+				return ErrDamaged
+			} else if err != nil {
 				return err
 			}
 			result.Events = append(result.Events, event)

@@ -58,8 +58,9 @@ func (w *Writer) BatchBytes() int { return int(w.journalBytes() / 16) }
 // Add commits all entries or none.
 func (w *Writer) Add(entries []Entry) error {
 	return w.update(func(tx *sql.Tx) error {
-		pods := map[[2]string]bool{}
+		pods, added := map[[2]string]bool{}, 0
 		for _, e := range entries {
+			added += len(e.Event)
 			var rules strings.Builder
 			for _, rule := range e.Rules {
 				rules.WriteString(ruleKey(rule[0], rule[1]))
@@ -79,8 +80,8 @@ func (w *Writer) Add(entries []Entry) error {
 				return err
 			}
 		}
-		// Make room for as much as was added, and no more: a lowered bound is Trim's work.
-		for range len(entries) + trimStep {
+		// Enough steps to make room at the cost of the smallest entries, and no more: a lowered bound is Trim's work.
+		for range added/512 + trimStep {
 			if deleted, err := w.evict(tx, 4); err != nil || deleted == 0 {
 				return err
 			}
@@ -161,7 +162,7 @@ func (w *Writer) update(change func(*sql.Tx) error) error {
 	}
 	err := try()
 	if Unusable(err) {
-		if err = w.Discard(err); err == nil {
+		if err = w.Discard(w.file, err); err == nil {
 			err = try()
 		}
 	}
@@ -183,12 +184,12 @@ func transact(db *sql.DB, change func(*sql.Tx) error) error {
 	return tx.Commit()
 }
 
-// Discard moves the store aside, unless another process has already replaced it.
-func (w *Writer) Discard(cause error) error {
-	_ = w.Close() // It is known to be broken.
-	if !w.current() {
+// Discard moves aside the file that was found unusable, unless it has already been replaced.
+func (w *Writer) Discard(file os.FileInfo, cause error) error {
+	if !w.current(file) {
 		return nil
 	}
+	_ = w.Close() // It is known to be broken.
 	name, err := moveAside(w.path(), cause)
 	if err == nil && w.MovedAside != nil {
 		w.MovedAside(name, cause)
@@ -196,14 +197,14 @@ func (w *Writer) Discard(cause error) error {
 	return err
 }
 
-// current reports whether the file last opened still has the store's name.
-func (w *Writer) current() bool {
-	file, err := os.Stat(w.path())
-	return err == nil && os.SameFile(w.file, file)
+// current reports whether file still has the store's name.
+func (w *Writer) current(file os.FileInfo) bool {
+	named, err := os.Stat(w.path())
+	return err == nil && os.SameFile(file, named)
 }
 
 func (w *Writer) open() (err error) {
-	if w.db != nil && w.current() {
+	if w.db != nil && w.current(w.file) {
 		return nil
 	}
 	_ = w.Close() // What it has open is no longer the store.

@@ -30,6 +30,8 @@ type Peer struct {
 	// Node is the agent's node, or "webhook/" and the pod's name. For a socket it is the
 	// state directory, as only an answer tells the node.
 	Node string
+	// Namespace is that of its pod, where that is known.
+	Namespace string
 
 	stateDir string
 	client   *http.Client

@@ -81,7 +81,9 @@ func Find(ctx context.Context, config *rest.Config, s Selection) ([]Peer, error)
 			continue
 		}
 		target := client.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
-		peers = append(peers, newPeer(name, func(ctx context.Context) (net.Conn, error) { return forward(ctx, config, target) }))
+		peer := newPeer(name, func(ctx context.Context) (net.Conn, error) { return forward(ctx, config, target) })
+		peer.Namespace = pod.Namespace
+		peers = append(peers, peer)
 	}
 	return peers, nil
 }

@@ -1,0 +1,179 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/topokeeper/topokeeper/policies"
+)
+
+// stateDir is short enough for a socket, as t.TempDir may not be.
+func stateDir(t *testing.T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "query")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+func await(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("timed out waiting for", what)
+		}
+	}
+}
+
+// serve starts a server that answers /name with name, and returns once it does.
+func serve(t *testing.T, name string, s Server) (stop func()) {
+	t.Helper()
+	s.Routes = map[string]func(context.Context) (any, error){
+		"/name":  func(context.Context) (any, error) { return name, nil },
+		"/fails": func(context.Context) (any, error) { return nil, errors.New("the kubelet is away") },
+		"/huge":  func(context.Context) (any, error) { return strings.Repeat("x", maxAnswer), nil },
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- Serve(ctx, s) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(stop)
+	await(t, name+" to answer", func() bool { return get[string](ctx, Local(s.StateDir), "/name").Value == name })
+	return stop
+}
+
+func openLog(t *testing.T, dir, node string) *policies.Log {
+	log := policies.OpenLog(policies.LogOptions{Dir: dir, Node: node})
+	t.Cleanup(func() { _ = log.Close() })
+	return log
+}
+
+func TestSocketPassesFromOneAgentToTheNext(t *testing.T) {
+	dir := stateDir(t)
+	socket := filepath.Join(dir, SocketName)
+	stopOld := serve(t, "old", Server{StateDir: dir})
+	stopNew := serve(t, "new", Server{StateDir: dir, Log: openLog(t, "", "gpu-1")})
+	stopOld()
+	if diff := cmp.Diff([]Answer[string]{{Node: "gpu-1", Value: "new"}}, Ask[string](t.Context(), []Peer{Local(dir)}, "/name")); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if info, err := os.Stat(socket); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the socket is %v, %v; want mode 0600", info, err)
+	}
+	stopNew()
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestErrorsAndLimits(t *testing.T) {
+	dir := stateDir(t)
+	serve(t, "a", Server{StateDir: dir, Log: openLog(t, dir, "a")})
+	for path, want := range map[string]string{
+		"/fails":                       "the kubelet is away",
+		"/unknown":                     "/unknown is not served",
+		"/huge":                        "larger than 32 MiB",
+		"/name":                        "unreadable answer",
+		DecisionsPath + "?limit=1001":  "1 to 1000",
+		DecisionsPath + "?since=today": "since: ",
+		DecisionsPath + "?colour=red":  `unknown filter "colour"`,
+		DecisionsPath + "?pod=" + strings.Repeat("p", 513):          "at most 512 bytes",
+		DecisionsPath + "?pod=" + strings.Repeat("p", 4*maxRequest): "431",
+	} {
+		if err := get[policies.Page](t.Context(), Local(dir), path).Err; err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40s gave %v, want an error with %q", path, err, want)
+		}
+	}
+}
+
+func TestLoopback(t *testing.T) {
+	// An ended context keeps these from being served, should one be accepted.
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "9444"} {
+		if err := Serve(ended, Server{Loopback: address}); err == nil || !strings.Contains(err.Error(), "not a loopback address") {
+			t.Errorf("%q gave %v", address, err)
+		}
+	}
+
+	probe, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = probe.Close()
+	serve(t, "a", Server{StateDir: stateDir(t), Loopback: probe.Addr().String()})
+	for _, tc := range []struct {
+		method, host string
+		want         int
+	}{{"GET", "localhost:1", 200}, {"GET", "[::1]:1", 200}, {"GET", "rebound.example", 403}, {"POST", "localhost", 405}} {
+		request, _ := http.NewRequestWithContext(t.Context(), tc.method, "http://"+probe.Addr().String()+"/name", nil)
+		request.Host = tc.host
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(response.Body)
+		_ = response.Body.Close()
+		if response.StatusCode != tc.want {
+			t.Errorf("%v gave %s: %s", tc, response.Status, body)
+		}
+	}
+}
+
+func TestAskIsParallelAndBounded(t *testing.T) {
+	var mu sync.Mutex
+	dialing, most, full := 0, 0, make(chan struct{})
+	release := sync.OnceFunc(func() { close(full) })
+	var peers []Peer
+	for i := range 3 * parallel {
+		peers = append(peers, newPeer(string(rune(0x200-i)), func(context.Context) (net.Conn, error) {
+			mu.Lock()
+			dialing++
+			if most = max(most, dialing); most == parallel {
+				time.AfterFunc(20*time.Millisecond, release)
+			}
+			mu.Unlock()
+			<-full
+			mu.Lock()
+			defer mu.Unlock()
+			dialing--
+			return nil, io.ErrClosedPipe
+		}))
+	}
+	answers := Ask[string](t.Context(), peers, "/name")
+	if most != parallel || answers[0].Node != peers[len(peers)-1].Node || !errors.Is(answers[0].Err, io.ErrClosedPipe) {
+		t.Errorf("%d were asked at once, and the first answer is %v", most, answers[0])
+	}
+}
+
+func FuzzParseFilter(f *testing.F) {
+	f.Add("id=a&namespace=b&pod=%26&rule=c&action=deny&at=node&since=2026-03-01T10:00:00.5%2B01:00&limit=3&before=9&after=2&oldest=1")
+	f.Fuzz(func(t *testing.T, query string) {
+		filter, err := parseFilter(query)
+		if err != nil {
+			return
+		}
+		again, err := parseFilter(formatFilter(filter))
+		if diff := cmp.Diff(filter, again); diff != "" || err != nil {
+			t.Errorf("%q does not survive a round trip: %v\n%s", query, err, diff)
+		}
+	})
+}

@@ -1,0 +1,11 @@
+//go:build !unix
+
+package containerd
+
+import (
+	"io/fs"
+	"os"
+)
+
+// copyOwner has nothing to do where a new file takes its access rules from its directory.
+func copyOwner(*os.File, fs.FileInfo) error { return nil }

@@ -92,11 +92,8 @@ func (p *Publisher) Run(ctx context.Context) {
 			}
 			continue
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(backoff.Step()):
-			p.wake.Raise()
-		}
+		wake.Sleep(ctx, backoff.Step())
+		p.wake.Raise()
 	}
 }
 

@@ -1,6 +1,11 @@
 // Package wake has the signal by which events rouse a loop.
 package wake
 
+import (
+	"context"
+	"time"
+)
+
 // Signal holds at most one pending wake-up. Receive from it to wait.
 type Signal chan struct{}
 
@@ -21,6 +26,29 @@ func (s Signal) Take() bool {
 	case <-s:
 		return true
 	default:
+		return false
+	}
+}
+
+// Wait takes the next wake-up, or returns false when ctx ends.
+func (s Signal) Wait(ctx context.Context) bool {
+	select {
+	case <-s:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Sleep waits for d, or returns false when ctx ends.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
 		return false
 	}
 }

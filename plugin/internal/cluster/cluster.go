@@ -1,0 +1,90 @@
+// Package cluster watches one Node and its Pods, and records Events about them.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/topokeeper/topokeeper/internal/watched"
+)
+
+// Cluster is the API server's view of one node. A nil Cluster knows nothing and records nothing.
+type Cluster struct {
+	name   string
+	nodes  watched.Set[*corev1.Node]
+	pods   watched.Set[*corev1.Pod]
+	events record.EventRecorder
+}
+
+// Watch follows the named node until ctx ends. It calls changed, which must not
+// block, after each change that matters to placement or to policy.
+func Watch(ctx context.Context, config *rest.Config, node string, changed func()) (*Cluster, error) {
+	// client-go's own scheme would register every API group, on every node.
+	scheme := runtime.NewScheme()
+	if err := corev1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	client, err := rest.RESTClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{name: node}
+	if c.events, err = startRecorder(ctx, config, scheme, node); err != nil {
+		return nil, err
+	}
+
+	c.nodes.Reduce, c.nodes.Changed = reduceNode, changed
+	c.nodes.Same = func(a, b *corev1.Node) bool {
+		return a.UID == b.UID && reflect.DeepEqual(PolicyNode(a), PolicyNode(b))
+	}
+	c.pods.Reduce, c.pods.Changed = reducePod, changed
+	c.pods.Same = func(a, b *corev1.Pod) bool {
+		older := *a
+		older.ResourceVersion = b.ResourceVersion
+		return equality.Semantic.DeepEqual(&older, b)
+	}
+	go c.nodes.Run(ctx, cache.NewListWatchFromClient(client, "nodes", "", fields.OneTermEqualSelector(metav1.ObjectNameField, node)), &corev1.Node{})
+	go c.pods.Run(ctx, cache.NewListWatchFromClient(client, "pods", "", fields.OneTermEqualSelector("spec.nodeName", node)), &corev1.Pod{})
+	return c, nil
+}
+
+// State returns the last known Node and Pods, with an error if they are missing or may be out of date.
+// A Node keeps its address until something in it changes that a policy can see.
+func (c *Cluster) State() (*corev1.Node, map[string]*corev1.Pod, error) {
+	if c == nil {
+		return nil, nil, nil
+	}
+	nodes, nodeErr := c.nodes.All()
+	pods, podErr := c.pods.All()
+	err := cmp.Or(nodeErr, podErr)
+	if err == nil && nodes[c.name] == nil {
+		err = fmt.Errorf("there is no Node %q; set NODE_NAME to this node's name", c.name)
+	}
+	return nodes[c.name], pods, err
+}
+
+// Pod returns the last known state of a pod, or nil.
+func (c *Cluster) Pod(namespace, name string) *corev1.Pod {
+	if c == nil {
+		return nil
+	}
+	pod, _ := c.pods.Get(namespace + "/" + name)
+	return pod
+}

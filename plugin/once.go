@@ -1,0 +1,77 @@
+//go:build linux
+
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/internal/wake"
+	"github.com/topokeeper/topokeeper/internal/watched"
+)
+
+// How long the sources get to answer when they are read just once.
+const onceTimeout, probeTimeout = 15 * time.Second, 3 * time.Second
+
+// Once publishes or prints the object one time, in place of [Agent.Run].
+func (a *Agent) Once(ctx context.Context) error {
+	if state := a.o.Engine.State(); state.Err != nil {
+		return state.Err
+	}
+	s := a.settle(ctx, onceTimeout)
+	switch {
+	case s.stale != nil:
+		return s.stale
+	case a.publisher != nil:
+		return a.publisher.Publish(ctx, s.object)
+	}
+	a.o.Print(s.object)
+	return nil
+}
+
+// settle makes passes until one is whole, or the time is up.
+func (a *Agent) settle(ctx context.Context, timeout time.Duration) *snapshot {
+	end := time.Now().Add(timeout)
+	for backoff := watched.Backoff(); ; {
+		s := a.pass(ctx)
+		if s.stale == nil || time.Now().After(end) || !wake.Sleep(ctx, backoff.Step()) || a.kubelet.Wait(ctx) != nil {
+			return s
+		}
+	}
+}
+
+// Probe reads every source once, without an agent. It changes nothing, and does not register with NRI.
+func Probe(ctx context.Context, o Options) (*query.Status, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	o.NoPublish, o.Engine, o.Metrics = true, nil, nil
+	a, err := New(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	if s := a.settle(ctx, probeTimeout); errors.Is(s.stale, watched.ErrNotYet) {
+		a.sources.set(query.SourceAPIServer, "", s.stale)
+	}
+	if o.NRISocket != "" {
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", o.NRISocket)
+		if err == nil {
+			conn.Close()
+		} else {
+			err = fmt.Errorf("%w; see topokeeper enable-nri", err)
+		}
+		a.sources.set(query.SourceNRI, "", err)
+	}
+	if o.CRISocket != "" {
+		runtime, err := a.containers.Resync(ctx, o.CRISocket, false)
+		a.sources.set(query.SourceCRI, runtime, err)
+	}
+	for end := time.Now().Add(probeTimeout); strings.Contains(a.locality.Source().Detail, "still loading") && time.Now().Before(end); {
+		wake.Sleep(ctx, 20*time.Millisecond)
+	}
+	return a.status(), nil
+}

@@ -1,0 +1,150 @@
+// Package manifest reads Kubernetes manifests as kubectl would, and runs rules on them.
+// What cannot be read is reported, and the rest is read all the same.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/topokeeper/topokeeper/internal/text"
+)
+
+// The limits on one file.
+const (
+	maxFileBytes = 64 << 20
+	maxDepth     = 200
+	// Aliases may add aliasBaseBytes, and aliasFactor times the file's size.
+	aliasBaseBytes = 8 << 20
+	aliasFactor    = 10
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// Object is one object of a manifest.
+type Object struct {
+	File  string
+	Value map[string]any
+	where position
+}
+
+// Problem is something that could not be checked. Line is 0 if it concerns the whole file.
+type Problem struct {
+	File  string
+	Line  int
+	Cause string
+}
+
+func (p Problem) Error() string {
+	if p.Line == 0 {
+		return p.File + ": " + p.Cause
+	}
+	return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Cause)
+}
+
+// Read returns the objects in files, in folders and on standard input, in the order given.
+func Read(paths []string, stdin io.Reader) ([]Object, []Problem) {
+	r := reader{seen: map[string]bool{}}
+	for _, path := range paths {
+		if path == Stdin {
+			r.stdin(stdin)
+		} else if info, err := os.Stat(path); err == nil && info.IsDir() {
+			r.folder(path)
+		} else {
+			r.file(path, true)
+		}
+	}
+	return r.objects, r.problems
+}
+
+type reader struct {
+	objects  []Object
+	problems []Problem
+	seen     map[string]bool
+}
+
+func (r *reader) fail(name string, err error) {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	r.problems = append(r.problems, Problem{File: name, Cause: err.Error()})
+}
+
+// repeated keeps paths that overlap from giving every finding twice.
+func (r *reader) repeated(path string) bool {
+	path = filepath.Clean(path)
+	seen := r.seen[path]
+	r.seen[path] = true
+	return seen
+}
+
+func (r *reader) stdin(stdin io.Reader) {
+	// Nothing at all on a pipe mostly means that the command before it failed.
+	if !r.repeated(Stdin) && r.stream(Stdin, stdin, true) {
+		r.fail(Stdin, errors.New("standard input is empty; check the command that feeds it"))
+	}
+}
+
+func (r *reader) folder(root string) {
+	found := false
+	// The separator makes WalkDir follow a root that is a link. The callback returns no error.
+	top := root + string(filepath.Separator)
+	_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			found = true
+			r.fail(path, err)
+		case path != top && strings.HasPrefix(entry.Name(), "."):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			found = true
+			r.file(path, false)
+		}
+		return nil
+	})
+	if !found {
+		r.fail(root, errors.New("the folder has no .yaml, .yml or .json file; name files with other endings one by one"))
+	}
+}
+
+// file reads a file that was named, or else found in a folder, where other YAML and JSON may lie beside manifests.
+func (r *reader) file(path string, named bool) {
+	if r.repeated(path) {
+		return
+	}
+	if info, err := os.Stat(path); !named && err == nil && !info.Mode().IsRegular() {
+		return // Opening a pipe could wait for ever.
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		r.fail(path, err)
+		return
+	}
+	defer f.Close()
+	r.stream(path, f, named)
+}
+
+func (r *reader) stream(name string, from io.Reader, named bool) (empty bool) {
+	data, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		err = fmt.Errorf("larger than the limit of %d MiB; split it", maxFileBytes>>20)
+	}
+	if err == nil {
+		data, err = text.Decode(data)
+	}
+	if err != nil {
+		r.fail(name, err)
+		return false
+	}
+	objects, problems := parse(name, data, named)
+	r.objects, r.problems = append(r.objects, objects...), append(r.problems, problems...)
+	return len(data) == 0
+}

@@ -65,6 +65,9 @@ func compileSet(sources policySources) (*policySet, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkRegoSize(texts); err != nil {
+		return nil, err
+	}
 	modules, err := parseModules(texts)
 	if err != nil {
 		return nil, err
@@ -155,6 +158,25 @@ func (s policySources) revision(modules source.Files) string {
 		}
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil)[:6])
+}
+
+// maxRegoBytes bounds users' Rego, which takes about a hundred times its size to compile.
+const maxRegoBytes = 256 << 10
+
+func checkRegoSize(texts source.Files) error {
+	var size int
+	var largest string
+	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		if !strings.HasPrefix(name, builtinPrefix) {
+			if size += len(texts[name]); len(texts[name]) > len(texts[largest]) {
+				largest = name
+			}
+		}
+	}
+	if size > maxRegoBytes {
+		return fmt.Errorf("%s: with the other files, more than the limit of %d KiB of Rego; move long lists to a data file", largest, maxRegoBytes>>10)
+	}
+	return nil
 }
 
 func parseModules(texts source.Files) (map[string]*ast.Module, error) {

@@ -31,6 +31,14 @@ func (e *Engine) Decide(ctx context.Context, in *Input) Decision {
 // DecideAt is [Engine.Decide] with now as the decision's time, which is what time.now_ns gives a rule.
 func (e *Engine) DecideAt(ctx context.Context, in *Input, now time.Time) Decision {
 	start := time.Now()
+	decision := e.judge(ctx, in, now)
+	e.metrics.decided(in.At, decision.Result, time.Since(start))
+	return decision
+}
+
+// judge decides without counting the decision.
+func (e *Engine) judge(ctx context.Context, in *Input, now time.Time) Decision {
+	start := time.Now()
 	set := e.current.Load().set
 	group := set.at[in.At]
 	if group == nil {
@@ -71,7 +79,6 @@ func (e *Engine) DecideAt(ctx context.Context, in *Input, now time.Time) Decisio
 	}
 	slices.SortStableFunc(result.Findings, func(a, b Finding) int { return cmp.Compare(a.Rule, b.Rule) })
 	slices.SortFunc(result.Void, func(a, b Void) int { return cmp.Compare(a.Rule, b.Rule) })
-	e.metrics.decided(in.At, result, time.Since(start))
 	return Decision{ID: uuid.NewString(), Time: now, Revision: set.revision, Input: in, Result: result}
 }
 

@@ -35,7 +35,7 @@ func readSources(options Options, live bool) (sources policySources, dirs []stri
 		}
 	}
 	if options.PolicyDir != "" {
-		sources.Files, dirs, err = source.ReadDir(options.PolicyDir, options.ConfigFile, options.OPAConfig, filepath.Join(options.StateDir, lastGoodFile))
+		sources.Files, dirs, err = source.ReadDir(options.PolicyDir, options.ConfigFile, options.OPAConfig, options.StateDir)
 	}
 	return sources, dirs, errors.Join(configErr, err)
 }

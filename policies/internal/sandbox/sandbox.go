@@ -25,6 +25,8 @@ var (
 const (
 	// patience is how long tasks run in turn before each of the rest gets a goroutine.
 	patience = 5 * time.Millisecond
+	// margin is kept back from the deadline: a busy task holds its thread for up to two of the scheduler's slices.
+	margin = 20 * time.Millisecond
 	// tick is how often the heap is looked at after that.
 	tick = 2 * time.Millisecond
 	// Headroom is how far the heap may grow past the garbage collector's goal during one run.
@@ -84,6 +86,7 @@ func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker,
 	if caller, ok := ctx.Deadline(); ok && caller.Before(deadline) {
 		deadline = caller
 	}
+	deadline = deadline.Add(-min(margin, time.Until(deadline)/10))
 	timer := time.NewTimer(min(patience, time.Until(deadline)/4))
 	defer timer.Stop()
 	go r.work()

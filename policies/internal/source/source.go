@@ -52,7 +52,7 @@ func ReadFile(name string) (string, error) {
 	return strings.ReplaceAll(string(data), "\r\n", "\n"), nil
 }
 
-// ReadDir returns the Rego, JSON and YAML files under dir, but for those named in except.
+// ReadDir returns the Rego, JSON and YAML files under dir, but for the files and folders named in except.
 // It also returns the directories that it entered, even when it fails.
 func ReadDir(dir string, except ...string) (Files, []string, error) {
 	r := &reader{root: dir, files: Files{}}
@@ -98,9 +98,10 @@ func (r *reader) walk(dir, prefix string, depth int) error {
 		case errors.Is(err, fs.ErrNotExist) && !wanted:
 			continue
 		case err != nil:
+		case slices.ContainsFunc(r.except, func(other fs.FileInfo) bool { return os.SameFile(info, other) }):
 		case info.IsDir():
 			err = r.walk(name, key, depth+1)
-		case wanted && !slices.ContainsFunc(r.except, func(other fs.FileInfo) bool { return os.SameFile(info, other) }):
+		case wanted:
 			err = r.add(name, key)
 		}
 		if err != nil {

@@ -130,9 +130,7 @@ func metric(name string, labels ...string) (float64, error) {
 func metricIn(page, name string, labels ...string) (float64, error) {
 	sum, found := 0.0, false
 	for line := range strings.Lines(page) {
-		lacks := func(label string) bool {
-			return !strings.Contains(line, "{"+label) && !strings.Contains(line, ","+label)
-		}
+		lacks := func(label string) bool { return !strings.Contains(line, "{"+label) && !strings.Contains(line, ","+label) }
 		if !strings.HasPrefix(line, name+"{") && !strings.HasPrefix(line, name+" ") || slices.ContainsFunc(labels, lacks) {
 			continue
 		}
@@ -157,12 +155,15 @@ func awaitAgent(t *testing.T) {
 	})
 }
 
-// killAgent sends the agent SIGKILL and returns when it is dead. The kubelet starts it again, the
-// first time at once and then with a growing delay; awaitAgent waits for that.
+// agentProcess gives the agent's process ID in a script on the node.
+const agentProcess = `$(ps -o pid,args | awk '$2 ~ /topokeeper$/ && $3 == "agent" {print $1}')`
+
+// killAgent sends the agent SIGKILL and returns when it is dead. The kubelet starts it again
+// within seconds; awaitAgent waits for that.
 func killAgent(t *testing.T) {
 	t.Helper()
 	t.Cleanup(func() { awaitAgent(t) })
-	onNode(t, `pid=$(pgrep -f '^/usr/local/bin/topokeeper agent') && kill -KILL $pid && while [ -e /proc/$pid ]; do sleep 0.2; done`)
+	onNode(t, "pid="+agentProcess+` && kill -KILL $pid && while [ -e /proc/$pid ]; do sleep 0.2; done`)
 }
 
 // setPolicies replaces the files of the policies ConfigMap until the test ends. It returns once they

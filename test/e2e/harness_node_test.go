@@ -94,7 +94,7 @@ func restartDaemon(t *testing.T, daemon string) {
 // stopDaemon ends a daemon, which the node starts again a second later.
 func stopDaemon(t *testing.T, daemon string) {
 	t.Helper()
-	onNode(t, `pid=$(pgrep -o -f '^`+daemon+`( |$)') && kill $pid && while [ -e /proc/$pid ]; do sleep 0.2; done`)
+	onNode(t, `pid=$(pidof `+daemon+`) && kill $pid && while [ -e /proc/$pid ]; do sleep 0.2; done`)
 }
 
 // awaitNode waits until the kubelet is working through its pods. The Node's conditions would not do,

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -184,6 +185,9 @@ func parseModules(texts source.Files) (map[string]*ast.Module, error) {
 	modules := map[string]*ast.Module{}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(texts)) {
+		if nesting(texts[name]) > maxRegoNesting {
+			return nil, fmt.Errorf("%s: brackets nested past the limit of %d; close them, or split the expression", name, maxRegoNesting)
+		}
 		module, err := ast.ParseModuleWithOpts(name, texts[name], options)
 		if err != nil {
 			errs = append(errs, explainRego(err))
@@ -192,6 +196,25 @@ func parseModules(texts source.Files) (map[string]*ast.Module, error) {
 		modules[name] = module
 	}
 	return modules, errors.Join(errs[:min(len(errs), maxRegoErrors)]...)
+}
+
+// maxRegoNesting is far below the parser's own limit, at which its stack alone is more than the agent may use.
+const maxRegoNesting = 100
+
+var stringOrComment = regexp.MustCompile("\"(?:\\\\.|[^\"\\\\\n])*\"|`[^`]*`|#.*")
+
+func nesting(text string) (deepest int) {
+	depth := 0
+	for _, c := range stringOrComment.ReplaceAllString(text, "") {
+		switch c {
+		case '(', '[', '{':
+			depth++
+		case ')', ']', '}':
+			depth = max(depth-1, 0)
+		}
+		deepest = max(deepest, depth)
+	}
+	return deepest
 }
 
 // forbiddenBuiltins reach the network, the environment or, through a schema's $ref, files.
@@ -217,7 +240,9 @@ const maxRegoErrors = 10
 // explainRego puts each of OPA's errors on one line that starts with file and line, and adds the remedies that we know.
 func explainRego(err error) error {
 	list, ok := errors.AsType[ast.Errors](err)
-	if !ok {
+	if one, single := errors.AsType[*ast.Error](err); !ok && single {
+		list = ast.Errors{one}
+	} else if !ok {
 		return err
 	}
 	var errs []error

@@ -34,6 +34,12 @@ func (c *Client) Export(event Event) {
 		return
 	}
 	select {
+	case <-c.closing:
+		c.options.Dropped()
+		return
+	default:
+	}
+	select {
 	case c.queue <- event:
 	default:
 		c.options.Dropped()

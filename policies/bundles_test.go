@@ -1,0 +1,248 @@
+package policies
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/open-policy-agent/opa/v1/bundle"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/topokeeper/topokeeper/policies/internal/source"
+)
+
+// controlPlane serves one bundle, and takes status reports and decision logs.
+type controlPlane struct {
+	url string
+
+	mu       sync.Mutex
+	bundle   []byte
+	statuses []string
+	events   []map[string]any
+}
+
+func newControlPlane(t *testing.T) *controlPlane {
+	p := &controlPlane{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		switch {
+		case r.Header.Get("Authorization") != "Bearer t0ken":
+			w.WriteHeader(http.StatusUnauthorized)
+		case r.URL.Path == "/bundles/site" && p.bundle != nil:
+			_, _ = w.Write(p.bundle)
+		case strings.HasPrefix(r.URL.Path, "/status"):
+			var body bytes.Buffer
+			_, _ = body.ReadFrom(r.Body)
+			p.statuses = append(p.statuses, body.String())
+		case r.URL.Path == "/logs":
+			var events []map[string]any
+			body, err := gzip.NewReader(r.Body)
+			if err == nil {
+				err = json.NewDecoder(body).Decode(&events)
+			}
+			if err != nil {
+				t.Error(err)
+			}
+			p.events = append(p.events, events...)
+		default:
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	t.Cleanup(server.Close)
+	t.Setenv("TEST_TOKEN", "t0ken")
+	p.url = server.URL
+	return p
+}
+
+const siteBundle = "bundles:\n  site:\n    polling: {min_delay_seconds: 1, max_delay_seconds: 1}\n"
+
+func (p *controlPlane) options(t *testing.T, files policyTree, config string) Options {
+	options := files.options(t)
+	options.StateDir, options.OPAConfig = t.TempDir(), filepath.Join(options.PolicyDir, "opa.yaml")
+	policyTree{"opa.yaml": fmt.Sprintf("services:\n  s: {url: %q, credentials: {bearer: {token: \"${TEST_TOKEN}\"}}}\n%s", p.url, config)}.write(t, options.PolicyDir)
+	return options
+}
+
+func (p *controlPlane) publish(t *testing.T, b bundle.Bundle, key string) {
+	t.Helper()
+	if key != "" {
+		if err := b.GenerateSignature(bundle.NewSigningConfig(key, "HS256", ""), "k", false); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var data bytes.Buffer
+	if err := bundle.NewWriter(&data).Write(b); err != nil {
+		t.Fatal(err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bundle = data.Bytes()
+}
+
+func (p *controlPlane) awaitStatus(t *testing.T, part string) {
+	t.Helper()
+	awaitPolicy(t, "a status report with "+part, func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return strings.Contains(strings.Join(p.statuses, ""), part)
+	})
+}
+
+func bundleOf(word, module string) bundle.Bundle {
+	return bundle.Bundle{
+		Manifest: bundle.Manifest{Revision: word},
+		Data:     map[string]any{"site": map[string]any{"word": word}},
+		Modules:  []bundle.ModuleFile{{URL: "/a.rego", Path: "/a.rego", Raw: []byte(module)}},
+	}
+}
+
+// siteRule needs the bundle's data and the built-in library.
+var siteRule = regoRule("a", `deny contains concat(":", [data.site.word, data.topokeeper.lib.cpus.list(input.container.cpus)])`)
+
+func awaitRefusal(t *testing.T, e *Engine, part string) {
+	t.Helper()
+	awaitPolicy(t, "an error with "+part, func() bool { return strings.Contains(fmt.Sprint(e.State().Err), part) })
+}
+
+func TestBundlesJoinLocalRules(t *testing.T) {
+	p := newControlPlane(t)
+	files := policyTree{"b.rego": regoRule("b", `deny contains "local"`), "config.yaml": "rules: {a: {action: warn}}"}
+	options := p.options(t, files, siteBundle+"status: {service: s}")
+	e := mustStartPolicy(t, options)
+	if state := e.State(); state.Ready || state.Err == nil || engineSays(t, e) != "local" {
+		t.Fatalf("before the bundle, got %+v", state)
+	}
+	p.publish(t, bundleOf("one", siteRule), "")
+	awaitSaying(t, e, "one:4-5 local")
+	p.awaitStatus(t, `"active_revision":"one"`)
+	if state := e.State(); !state.Ready || state.Err != nil {
+		t.Errorf("with the bundle, got %+v", state)
+	}
+	if got := engineSays(t, mustLoadPolicy(t, options)); got != "one:4-5 local" {
+		t.Errorf("Load says %q", got)
+	}
+
+	p.publish(t, bundle.Bundle{
+		Manifest: bundle.Manifest{Revision: "two"},
+		Patch:    bundle.Patch{Data: []bundle.PatchOperation{{Op: "upsert", Path: "/site/word", Value: "two"}}},
+	}, "")
+	awaitSaying(t, e, "two:4-5 local")
+
+	// The server is down at the next start.
+	e.Close()
+	p.mu.Lock()
+	p.bundle = nil
+	p.mu.Unlock()
+	e = mustStartPolicy(t, options)
+	if says := engineSays(t, e); says != "two:4-5 local" || !e.State().Ready {
+		t.Errorf("after a restart, says %q in state %+v", says, e.State())
+	}
+	_, err := Load(t.Context(), options)
+	wantErrorText(t, err, "bundle site:", "Service Unavailable")
+}
+
+func TestABadBundleIsRefused(t *testing.T) {
+	p := newControlPlane(t)
+	p.publish(t, bundleOf("good", siteRule), "secret")
+	e := mustStartPolicy(t, p.options(t, nil, siteBundle+"    signing: {keyid: k}\nkeys: {k: {algorithm: HS256, key: secret}}\nstatus: {service: s}"))
+	awaitSaying(t, e, "good:4-5")
+	for _, tc := range []struct{ module, key, want string }{
+		{regoRule("a", `deny contains "no" if http.send({})`), "secret", "bundle:site/a.rego:3: undefined function http.send"},
+		{regoRule("a", `deny contains input.pdo`), "secret", "undefined ref: input.pdo"},
+		{siteRule + strings.Repeat("#", source.MaxBytes), "secret", "limit"},
+		{siteRule, "", "bundle missing .signatures.json"},
+		{siteRule, "other", "failed to verify"},
+	} {
+		p.publish(t, bundleOf("bad", tc.module), tc.key)
+		awaitRefusal(t, e, tc.want)
+		p.awaitStatus(t, tc.want)
+		if says := engineSays(t, e); says != "good:4-5" {
+			t.Errorf("after %s, says %q", tc.want, says)
+		}
+	}
+	p.publish(t, bundleOf("good", siteRule), "secret")
+	awaitPolicy(t, "the error cleared", func() bool { return e.State().Err == nil })
+}
+
+func TestLocalRulesMayNeedABundle(t *testing.T) {
+	p := newControlPlane(t)
+	p.publish(t, bundleOf("one", "package lib\nshout(s) := upper(s)"), "")
+	e := mustStartPolicy(t, p.options(t, policyTree{"a.rego": regoRule("a", "deny contains data.lib.shout(data.site.word)")}, siteBundle))
+	awaitSaying(t, e, "ONE")
+	if state := e.State(); !state.Ready || state.Err != nil {
+		t.Errorf("got %+v", state)
+	}
+}
+
+func TestExportMasksAndDrops(t *testing.T) {
+	example, err := os.ReadFile("examples/quiet-decision-log/quiet_decision_log.rego")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := newControlPlane(t)
+	// The bundle arrives after the local masks were loaded, and adds one from its data.
+	p.publish(t, bundleOf("/input/pod/uid", "package system.log\nmask contains data.site.word"), "")
+	e := mustStartPolicy(t, p.options(t, policyTree{"log.rego": string(example)}, siteBundle+"decision_logs: {service: s}"))
+	awaitPolicy(t, "the bundle", func() bool { return e.State().Ready })
+	for _, action := range []string{"allow", "deny"} {
+		e.Export(Event{
+			DecisionID: action, Path: PathRules, Revision: "r1", Timestamp: time.Unix(0, 0).UTC(),
+			Labels: map[string]string{"at": "node"}, Erased: []string{"/input/object/data"},
+			Input:  json.RawMessage(`{"pod": {"name": "p", "uid": "1", "annotations": {"a/b": "secret", "kueue.x-k8s.io/workload": "w"}}}`),
+			Result: json.RawMessage(`{"action": "` + action + `"}`),
+		})
+	}
+	e.Close()
+
+	var want []map[string]any
+	if err := json.Unmarshal([]byte(`[{
+		"decision_id": "deny", "path": "topokeeper/rules", "revision": "r1", "timestamp": "1970-01-01T00:00:00Z",
+		"input": {"pod": {"name": "p", "annotations": {"kueue.x-k8s.io/workload": "w"}}}, "result": {"action": "deny"},
+		"erased": ["/input/pod/uid"], "masked": ["/input/pod/annotations"],
+		"custom": {"labels": {"at": "node"}, "erased": ["/input/object/data"]}
+	}]`), &want); err != nil {
+		t.Fatal(err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, event := range p.events {
+		delete(event, "labels")
+	}
+	if diff := cmp.Diff(want, p.events); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestExportAfterCloseIsCounted(t *testing.T) {
+	e := mustStartPolicy(t, newControlPlane(t).options(t, nil, "decision_logs: {service: s}"))
+	e.Close()
+	e.Export(Event{})
+	if got := testutil.ToFloat64(e.metrics.exportsDropped); got != 1 {
+		t.Errorf("counted %v dropped events, want 1", got)
+	}
+}
+
+func TestStartRefusesABadOPAConfig(t *testing.T) {
+	p := newControlPlane(t)
+	for config, want := range map[string]string{
+		"discovery: {resource: d}":      "discovery is not supported",
+		"bundle: {name: b}":             "use bundles",
+		"decision_log: {console: true}": "decision_log",
+		"status: {service: other}":      `invalid service name "other"`,
+		"bundles: [":                    "yaml",
+	} {
+		_, err := Start(t.Context(), p.options(t, nil, config))
+		wantErrorText(t, err, "opa.yaml: ", want)
+	}
+}

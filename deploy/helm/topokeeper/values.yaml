@@ -68,7 +68,7 @@ cri:
   socket: ""
 
 ebpf:
-  # Counts CPU time and migrations by zone. It adds the capabilities BPF and PERFMON.
+  # Counts CPU time and migrations by zone. It adds the capabilities BPF and PERFMON, and needs NRI or CRI.
   enabled: true
 
 agent:

@@ -17,7 +17,7 @@ app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 
 {{- define "topokeeper.image" -}}
 {{- with .Values.image -}}
-image: {{ ternary (printf "%s:%s" .repository .tag) (printf "%s@%s" .repository .digest) (empty .digest) | quote }}
+image: {{ ternary (print .repository ":" .tag) (printf "%s@%s" .repository .digest) (empty .digest) | quote }}
 imagePullPolicy: {{ .pullPolicy }}
 {{- end }}
 {{- end }}

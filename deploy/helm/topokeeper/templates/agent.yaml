@@ -3,7 +3,9 @@
 {{- $kubelet := .Values.kubelet }}
 {{- $sockets := dict "containerd" "/run/containerd/containerd.sock" "k3s" "/run/k3s/containerd/containerd.sock" "rke2" "/run/k3s/containerd/containerd.sock" "crio" "/var/run/crio/crio.sock" }}
 {{- $cri := ternary (.Values.cri.socket | default (get $sockets .Values.platform)) "" .Values.cri.enabled }}
-{{- $nri := ternary .Values.nri.socket "" .Values.nri.enabled -}}
+{{- $nri := ternary .Values.nri.socket "" .Values.nri.enabled }}
+{{- /* Only a runtime can tell the agent which containers there are to measure. */}}
+{{- $ebpf := and .Values.ebpf.enabled (or .Values.nri.enabled .Values.cri.enabled) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -42,7 +44,7 @@ spec:
             {{- if or $nri $cri }}
             - --cgroupfs=/host/cgroup
             {{- end }}
-            - --ebpf={{ .Values.ebpf.enabled }}
+            - --ebpf={{ $ebpf }}
             {{- if not .Values.publish }}
             - --no-publish
             {{- end }}
@@ -71,7 +73,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             capabilities:
               drop: [ALL]
-              {{- if .Values.ebpf.enabled }}
+              {{- if $ebpf }}
               add: [BPF, PERFMON]
               {{- end }}
             {{- with $agent.seLinuxOptions }}

@@ -2,8 +2,13 @@
 - apiGroups: [topology.node.k8s.io]
   resources: [noderesourcetopologies]
   verbs: [list, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [get]
 {{- end }}
-{{- /* By now the agents have lost their rights, so one that is still stopping cannot put its object back. */}}
 {{- if .Values.cleanup.enabled }}
 {{- $name := print (include "topokeeper.name" .) "-cleanup" }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}

@@ -17,13 +17,13 @@ build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
 
 test: ## Tests that need only Go; RACE=1 adds the race detector, which needs a C compiler
-	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) ./...
+	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 ./...
 
 demo: ## The agent on a simulated two-socket node
 	go run ./test/demo
 
-integration: ## Tests against kube-apiserver and etcd, from PATH or KUBEBUILDER_ASSETS
-	go test -tags integration ./test/integration/...
+integration: ## Tests that need kube-apiserver and etcd (from PATH or KUBEBUILDER_ASSETS), helm, promtool or git
+	go test -count=1 -tags integration ./test/integration/...
 
 e2e: e2e-build ## Tests in the lab, as root, after `test/lab/numa-lab setup`; RUN=<regexp> chooses some
 	trap '$(lab) down' EXIT; trap 'exit 130' INT TERM; \
@@ -35,10 +35,17 @@ e2e-build: build image
 lint: ## Needs golangci-lint, opa, helm, kubectl, promtool and shellcheck
 	golangci-lint run
 	go vet -tags integration,e2e ./...
+	go run ./test/typecheck darwin/arm64 windows/amd64 linux/arm64
 	opa check --strict policies
 	opa fmt --diff --fail policies
 	opa test policies/
 	helm lint --strict $(chart)
+	helm lint --strict $(chart) --set webhook.enabled=true,podMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true
+	promtool check rules $(chart)/files/alerts.yaml
+	promtool test rules deploy/alerts_test.yaml
+	deploy/kustomize/render --check
+	kubectl kustomize deploy/kustomize >/dev/null
+	shellcheck .ci/run deploy/kustomize/render $(lab) test/lab/guest/bin/*
 
 generate: ## Rewrite the generated files
 	go generate ./...

@@ -1,0 +1,5 @@
+package main
+
+import "syscall"
+
+func main() { println(syscall.Gettid()) }

@@ -14,7 +14,7 @@ import (
 	"github.com/topokeeper/topokeeper/nrt/internal/zoneset"
 )
 
-// fitSteps bounds the search for a verdict, and again the search for remedies.
+// fitSteps bounds the search for a verdict, and again the two searches for remedies.
 const fitSteps = 100_000
 
 // fitter is one question: this pod on this node.
@@ -64,8 +64,8 @@ func (f *fitter) explain() Fit {
 		}
 		return fit
 	}
-	search := &zoneset.Search{Steps: fitSteps}
-	fit.Resize, fit.Move = f.resize(result.Failure, search), f.move(result.Failure, search)
+	fit.Resize = f.resize(result.Failure, &zoneset.Search{Steps: fitSteps / 2})
+	fit.Move = f.move(result.Failure, &zoneset.Search{Steps: fitSteps / 2})
 	return fit
 }
 

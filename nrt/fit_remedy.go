@@ -11,8 +11,12 @@ import (
 	"github.com/topokeeper/topokeeper/nrt/internal/zoneset"
 )
 
-// trialCost is charged to the search for each trial, so that the number of trials is bounded too.
-const trialCost = 50
+const (
+	// trialCost is charged to the search for each container of a trial, so that the number of trials is bounded too.
+	trialCost = 100
+	// promising is how many sets of zones are compared for the best resize.
+	promising = 4
+)
 
 // try returns whether the pod fits, and if not, any failure of the kubelet's managers.
 func (f *fitter) try(search *zoneset.Search) (bool, *admit.Failure) {
@@ -25,12 +29,20 @@ func (f *fitter) try(search *zoneset.Search) (bool, *admit.Failure) {
 func (f *fitter) resize(failure *admit.Failure, search *zoneset.Search) []Resize {
 	targets := []zoneset.Set{0}
 	if failure != nil {
-		targets = append(failure.Nearest(), failure.Singles()...)
-		slices.Sort(targets)
+		losses := map[zoneset.Set]float64{}
+		for _, zones := range append(failure.Nearest(), failure.Singles()...) {
+			if cuts, ok := failure.Cuts(f.containers, zones); ok {
+				losses[zones] = f.lossOf(cuts)
+			}
+		}
+		targets = slices.SortedFunc(maps.Keys(losses), func(a, b zoneset.Set) int { return cmp.Or(cmp.Compare(losses[a], losses[b]), cmp.Compare(a, b)) })
 	}
 	var best []Resize
 	least := 0.0
-	for _, zones := range slices.Compact(targets) {
+	for i, zones := range targets {
+		if i >= promising && best != nil {
+			break
+		}
 		if smaller := f.shrink(zones, search); smaller != nil {
 			if changes, loss := f.changesTo(smaller); best == nil || loss < least {
 				best, least = changes, loss

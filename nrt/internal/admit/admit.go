@@ -301,7 +301,11 @@ func (n Node) All() zoneset.Set { return zoneset.First(len(n.Zones)) }
 // Room returns how much of a resource the next container could have from zones.
 func (r *Run) Room(resource string, zones zoneset.Set) int64 {
 	if IsMemory(resource) {
-		return r.memoryNeed(resource, 0, func(z Zone) map[string]int64 { return z.Free }).In(zones) + r.reusable[zones][resource]
+		room := r.reusable[zones][resource]
+		for z := range zones.All() {
+			room += r.Zones[z].Free[resource]
+		}
+		return room
 	}
 	return zoneset.Need{Lots: r.lots(resource, State.usable)}.In(zones)
 }

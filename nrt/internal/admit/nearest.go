@@ -64,14 +64,23 @@ func (f *Failure) Singles() []zoneset.Set {
 
 // fullest greedily picks width zones from within that leave the least wanting.
 func (f *Failure) fullest(within zoneset.Set, width int) zoneset.Set {
+	var needs []zoneset.Need
+	for _, name := range slices.Sorted(maps.Keys(f.Wants)) {
+		need := zoneset.Need{Lots: f.State.lots(name, State.usable)}
+		if IsMemory(name) {
+			need = f.State.memoryNeed(name, 0, func(z Zone) map[string]int64 { return z.Free })
+		}
+		need.Want = max(1, f.Wants[name])
+		needs = append(needs, need)
+	}
 	var chosen zoneset.Set
 	for range width {
 		var best zoneset.Set
 		most := -1.0
 		for z := range (within &^ chosen).All() {
 			met := 0.0
-			for _, name := range slices.Sorted(maps.Keys(f.Wants)) {
-				met += min(1, float64(f.Room(name, chosen|zoneset.Of(z)))/float64(max(1, f.Wants[name])))
+			for _, need := range needs {
+				met += min(1, float64(need.In(chosen|zoneset.Of(z)))/float64(need.Want))
 			}
 			if met > most {
 				best, most = zoneset.Of(z), met

@@ -163,6 +163,3 @@ func (s Shortage) HeldBy() string {
 	}
 	return strings.Join(names, ", ")
 }
-
-// RejectionEvent is the reason of the Event in which an agent explains a rejected pod.
-const RejectionEvent = "NUMARejection"

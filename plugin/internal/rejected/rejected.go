@@ -188,7 +188,7 @@ func (r *Recorder) record(pod *corev1.Pod, fit nrt.Fit) {
 	r.rejected.WithLabelValues(pod.Status.Reason).Inc()
 	text := message(fit)
 	if r.options.Event != nil {
-		r.options.Event(pod, nrt.RejectionEvent, text)
+		r.options.Event(pod, "NUMARejection", text)
 	}
 	if r.options.Log != nil {
 		s := subject{pod.Namespace, pod.Name, pod.UID, pod.Status.Reason, pod.Status.Message, map[string]corev1.ResourceRequirements{}}

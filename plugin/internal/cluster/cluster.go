@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,16 +48,8 @@ func Watch(ctx context.Context, config *rest.Config, node string, changed func()
 		return nil, err
 	}
 
-	c.nodes.Reduce, c.nodes.Changed = reduceNode, changed
-	c.nodes.Same = func(a, b *corev1.Node) bool {
-		return a.UID == b.UID && reflect.DeepEqual(PolicyNode(a), PolicyNode(b))
-	}
-	c.pods.Reduce, c.pods.Changed = reducePod, changed
-	c.pods.Same = func(a, b *corev1.Pod) bool {
-		older := *a
-		older.ResourceVersion = b.ResourceVersion
-		return equality.Semantic.DeepEqual(&older, b)
-	}
+	c.nodes.Reduce, c.nodes.Same, c.nodes.Changed = reduceNode, sameNode, changed
+	c.pods.Reduce, c.pods.Same, c.pods.Changed = reducePod, samePod, changed
 	go c.nodes.Run(ctx, cache.NewListWatchFromClient(client, "nodes", "", fields.OneTermEqualSelector(metav1.ObjectNameField, node)), &corev1.Node{})
 	go c.pods.Run(ctx, cache.NewListWatchFromClient(client, "pods", "", fields.OneTermEqualSelector("spec.nodeName", node)), &corev1.Pod{})
 	return c, nil

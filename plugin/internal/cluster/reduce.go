@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,6 +24,10 @@ func reduceMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 func reduceNode(node *corev1.Node) {
 	node.ObjectMeta = reduceMeta(&node.ObjectMeta)
 	node.Status.Images = nil
+}
+
+func sameNode(a, b *corev1.Node) bool {
+	return a.UID == b.UID && reflect.DeepEqual(PolicyNode(a), PolicyNode(b))
 }
 
 // PolicyNode returns what policies see of a Node. Updates are compared in this
@@ -64,6 +70,12 @@ func reducePod(pod *corev1.Pod) {
 			ResourceClaimStatuses: status.ResourceClaimStatuses, ExtendedResourceClaimStatus: status.ExtendedResourceClaimStatus,
 		},
 	}
+}
+
+func samePod(a, b *corev1.Pod) bool {
+	older := *a
+	older.ResourceVersion = b.ResourceVersion
+	return equality.Semantic.DeepEqual(&older, b)
 }
 
 func reduceContainers(containers []corev1.Container) []corev1.Container {

@@ -1,0 +1,67 @@
+package cluster
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+)
+
+const nodeText = `
+metadata: {name: a, uid: u, resourceVersion: "1", generation: 1, labels: {rack: r1}, annotations: {note: one, kubectl.kubernetes.io/last-applied-configuration: old}}
+spec:
+  unschedulable: false
+  taints: [{key: k, effect: NoExecute, timeAdded: "2026-01-01T00:00:00Z"}]
+status:
+  allocatable: {cpu: "1", memory: 1Gi}
+  images: [{names: [busybox]}]
+  conditions: [{type: Ready, status: "True", reason: Fine, lastHeartbeatTime: "2026-02-02T00:00:00Z"}]
+`
+
+func TestSameNode(t *testing.T) {
+	parse := func(text string) *corev1.Node {
+		node := &corev1.Node{}
+		if err := yaml.UnmarshalStrict([]byte(text), node); err != nil {
+			t.Fatal(err)
+		}
+		reduceNode(node)
+		return node
+	}
+	for _, tc := range []struct {
+		from, to string
+		same     bool
+	}{
+		{`resourceVersion: "1"`, `resourceVersion: "2", managedFields: [{manager: m}]`, true},
+		{"configuration: old", "configuration: new", true},
+		{"2026-02-02", "2026-03-03", true},
+		{"Fine", "StillFine", true},
+		{"busybox", "alpine", true},
+		{`cpu: "1"`, "cpu: 1000m", true},
+		{"1Gi", `"1073741824"`, true},
+		{"1Gi", `"1.073741824e9"`, true},
+		{`cpu: "1"`, "cpu: 999m", false},
+		{"uid: u", "uid: v", false},
+		{"r1", "r2", false},
+		{"note: one", "note: two", false},
+		{"2026-01-01", "2026-01-02", false},
+		{`, timeAdded: "2026-01-01T00:00:00Z"`, "", false},
+		{`"True"`, `"False"`, false},
+		{"conditions: [", `conditions: [{type: DiskPressure, status: "False"}, `, false},
+		{"unschedulable: false", "unschedulable: true", false},
+	} {
+		if got := sameNode(parse(nodeText), parse(strings.Replace(nodeText, tc.from, tc.to, 1))); got != tc.same {
+			t.Errorf("%s to %s: same = %t", tc.from, tc.to, got)
+		}
+	}
+}
+
+func TestReducePodDropsSecrets(t *testing.T) {
+	secret := corev1.Container{Name: "app", Command: []string{"s3cr3t"}, Args: []string{"s3cr3t"}, Env: []corev1.EnvVar{{Value: "s3cr3t"}}}
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{secret}, InitContainers: []corev1.Container{secret}}}
+	pod.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: "s3cr3t"}
+	if reducePod(pod); strings.Contains(fmt.Sprint(pod), "s3cr3t") || pod.Spec.InitContainers[0].Name != "app" {
+		t.Errorf("reduced to %v", pod)
+	}
+}

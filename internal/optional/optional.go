@@ -18,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/topokeeper/topokeeper/internal/wake"
 )
 
 // Resource is what to watch.
@@ -37,7 +39,7 @@ type Watch struct {
 	Resource
 	client dynamic.Interface
 	logger *slog.Logger
-	wanted chan struct{}
+	wanted wake.Signal
 
 	mu      sync.Mutex
 	store   cache.Store
@@ -46,18 +48,13 @@ type Watch struct {
 
 // Start looks for the resource, and follows it until ctx ends.
 func Start(ctx context.Context, client dynamic.Interface, resource Resource, logger *slog.Logger) *Watch {
-	w := &Watch{Resource: resource, client: client, logger: logger, wanted: make(chan struct{}, 1)}
+	w := &Watch{Resource: resource, client: client, logger: logger, wanted: wake.New()}
 	go w.run(ctx)
 	return w
 }
 
 // Want asks for another look, if the resource was absent. It does not block.
-func (w *Watch) Want() {
-	select {
-	case w.wanted <- struct{}{}:
-	default:
-	}
-}
+func (w *Watch) Want() { w.wanted.Raise() }
 
 // Objects returns the objects, sorted by name and not to be changed. Known is false until they
 // have been listed, or the resource has been found absent.
@@ -95,28 +92,18 @@ func (w *Watch) run(ctx context.Context) {
 		case err == nil:
 			backoff = retry
 			w.follow(ctx, served)
-			sleep(ctx, backoff.Step())
+			wake.Sleep(ctx, backoff.Step())
 			continue
 		case apierrors.IsForbidden(err):
 			w.logger.Warn("rules will not see this resource; grant list and watch on it", "resource", w.Name+"."+w.Group, "error", err)
 		case !apierrors.IsNotFound(err):
 			// The API server is away, which is not this package's news.
-			sleep(ctx, backoff.Step())
+			wake.Sleep(ctx, backoff.Step())
 			continue
 		}
 		w.settle(nil)
-		sleep(ctx, w.Pause)
-		select {
-		case <-w.wanted:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+		wake.Sleep(ctx, w.Pause)
+		w.wanted.Wait(ctx)
 	}
 }
 
@@ -145,7 +132,7 @@ func (w *Watch) follow(ctx context.Context, served dynamic.ResourceInterface) {
 		return err
 	}
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: &cache.ListWatch{
+		ListerWatcher: cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				options.FieldSelector = w.FieldSelector
 				list, err := served.List(ctx, options)
@@ -156,7 +143,7 @@ func (w *Watch) follow(ctx context.Context, served dynamic.ResourceInterface) {
 				events, err := served.Watch(ctx, options)
 				return events, cancelIfGone(err)
 			},
-		},
+		}, w.client),
 		ObjectType: &unstructured.Unstructured{},
 		Transform: func(item any) (any, error) {
 			if object, ok := item.(*unstructured.Unstructured); ok {

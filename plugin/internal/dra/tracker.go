@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/topokeeper/topokeeper/internal/optional"
+	"github.com/topokeeper/topokeeper/internal/wake"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -77,30 +78,19 @@ func start(ctx context.Context, client dynamic.Interface, nodeName string, optio
 		fetches: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](100*time.Millisecond, time.Minute)),
 		pods:    map[types.UID]*podClaims{},
 	}
-	changed := make(chan struct{}, 1)
-	wake := func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
+	changed := wake.New()
 	t.slices = optional.Start(ctx, client, optional.Resource{
-		Group: group, Name: "resourceslices", Versions: versions, OnChange: wake, Pause: time.Minute,
+		Group: group, Name: "resourceslices", Versions: versions, OnChange: changed.Raise, Pause: time.Minute,
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", nodeName).String(),
 	}, options.Logger)
 	t.rules = optional.Start(ctx, client, optional.Resource{
-		Group: group, Name: "devicetaintrules", Versions: []string{"v1", "v1beta2", "v1alpha3"}, OnChange: wake, Pause: 10 * time.Minute,
+		Group: group, Name: "devicetaintrules", Versions: []string{"v1", "v1beta2", "v1alpha3"}, OnChange: changed.Raise, Pause: 10 * time.Minute,
 	}, options.Logger)
 
 	go func() {
 		defer t.fetches.ShutDown()
-		for {
-			select {
-			case <-changed:
-				t.rebuild()
-			case <-ctx.Done():
-				return
-			}
+		for changed.Wait(ctx) {
+			t.rebuild()
 		}
 	}()
 	go func() {

@@ -1,0 +1,52 @@
+package webhook
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/dynamic"
+
+	"github.com/topokeeper/topokeeper/internal/optional"
+	"github.com/topokeeper/topokeeper/internal/wake"
+	"github.com/topokeeper/topokeeper/policies"
+)
+
+// Topologies returns the Topologies that bear on some pod sets. It must not block.
+type Topologies func([]policies.PodSet) []map[string]any
+
+// WatchTopologies follows Kueue's Topologies until ctx ends.
+// Without Kueue it looks again only when it sees one of Kueue's annotations.
+func WatchTopologies(ctx context.Context, client dynamic.Interface, logger *slog.Logger) Topologies {
+	var current atomic.Pointer[policies.Topologies]
+	current.Store(policies.NewTopologies(nil))
+	changed := wake.New()
+	watch := optional.Start(ctx, client, optional.Resource{
+		Group: "kueue.x-k8s.io", Name: "topologies", Versions: []string{"v1beta2", "v1beta1", "v1alpha1"},
+		Pause: 10 * time.Second, OnChange: changed.Raise,
+	}, logger)
+	go func() {
+		for changed.Wait(ctx) {
+			objects, _ := watch.Objects()
+			current.Store(policies.NewTopologies(objects))
+		}
+	}()
+	return func(sets []policies.PodSet) []map[string]any {
+		if slices.ContainsFunc(sets, mentionsKueue) {
+			watch.Want()
+		}
+		return current.Load().For(sets)
+	}
+}
+
+func mentionsKueue(set policies.PodSet) bool {
+	for key := range set.Annotations {
+		if strings.HasPrefix(key, "kueue.x-k8s.io/") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,195 @@
+//go:build integration
+
+package integration
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/yaml"
+
+	"github.com/topokeeper/topokeeper/test/apiserver"
+	"github.com/topokeeper/topokeeper/test/process"
+)
+
+// warnedClient keeps the warnings of its last request, which kubectl would print.
+type warnedClient struct {
+	t        *testing.T
+	client   *dynamic.DynamicClient
+	warnings string
+}
+
+func newWarnedClient(t *testing.T, server *apiserver.Server) *warnedClient {
+	c, config := &warnedClient{t: t}, rest.CopyConfig(server.Config)
+	config.WarningHandler = c
+	c.client = dynamic.NewForConfigOrDie(config)
+	return c
+}
+
+func (c *warnedClient) HandleWarningHeader(_ int, _, text string) { c.warnings += text + "\n" }
+
+func (c *warnedClient) resourceOf(object *unstructured.Unstructured) dynamic.ResourceInterface {
+	c.warnings = ""
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	return c.client.Resource(resource).Namespace(object.GetNamespace())
+}
+
+func (c *warnedClient) create(manifest string) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	must(c.t, yaml.Unmarshal([]byte(manifest), object))
+	return c.resourceOf(object).Create(c.t.Context(), object, metav1.CreateOptions{})
+}
+
+func (c *warnedClient) mustCreate(manifest string) *unstructured.Unstructured {
+	c.t.Helper()
+	object, err := c.create(manifest)
+	must(c.t, err)
+	return object
+}
+
+func (c *warnedClient) patch(object *unstructured.Unstructured, patch string) error {
+	_, err := c.resourceOf(object).Patch(c.t.Context(), object.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	return err
+}
+
+func (c *warnedClient) warned(rule string) error {
+	if n := strings.Count(c.warnings, "["+rule+"]"); n != 1 {
+		return fmt.Errorf("want one warning of %s, got %q", rule, c.warnings)
+	}
+	return nil
+}
+
+func refusedBy(err error, rule string) error {
+	if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "["+rule+"]") {
+		return fmt.Errorf("want a refusal by %s, got: %w", rule, err)
+	}
+	return nil
+}
+
+func slicedJob(namespace string, sliceSize int) string {
+	return fmt.Sprintf(`
+apiVersion: batch/v1
+kind: Job
+metadata: {generateName: train-, namespace: %s, labels: {kueue.x-k8s.io/queue-name: gpu}}
+spec:
+  parallelism: 6
+  template:
+    metadata:
+      annotations: {kueue.x-k8s.io/podset-slice-required-topology: rack, kueue.x-k8s.io/podset-slice-size: "%d"}
+    spec: {restartPolicy: Never, containers: [{name: main, image: train}]}`, namespace, sliceSize)
+}
+
+const claimWithBothForms = `
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaim
+metadata: {generateName: gpu-, namespace: default}
+spec:
+  devices:
+    requests:
+    - name: gpu
+      exactly: {deviceClassName: gpu}
+      firstAvailable: [{name: big, deviceClassName: gpu, tolerations: [{key: ecc, effect: NoSchedule}]}]`
+
+const topologyCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: topologies.kueue.x-k8s.io, annotations: {api-approved.kubernetes.io: "unapproved, for a test"}}
+spec:
+  group: kueue.x-k8s.io
+  scope: Cluster
+  names: {kind: Topology, plural: topologies}
+  versions: [{name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`
+
+func TestWebhook(t *testing.T) {
+	const gates = "--feature-gates=DRAPrioritizedList=false"
+	server, err := apiserver.Start(t.Context(), gates)
+	must(t, err)
+	defer server.Close()
+	c := newWarnedClient(t, server)
+	admittedEarlier := c.mustCreate(slicedJob("default", 8))
+
+	dir := t.TempDir()
+	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	must(t, err)
+	address, err := apiserver.FreeAddress()
+	must(t, err)
+	certFile, keyFile := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
+	must(t, errors.Join(os.WriteFile(certFile, certPEM, 0o600), os.WriteFile(keyFile, keyPEM, 0o600)))
+	webhook := process.Command(binary, "", "webhook", gates, "--addr", address, "--listen=", "--policy-timeout=5s",
+		"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--state-dir", dir, "--kubeconfig", server.Kubeconfig)
+	var log strings.Builder
+	webhook.Stderr = &log
+	must(t, webhook.Start())
+	defer func() {
+		_ = webhook.Process.Kill() // It has ended, unless the test failed.
+		_ = webhook.Wait()
+		t.Log(log.String())
+	}()
+	for kind, path := range map[string]string{"Validating": "validate", "Mutating": "mutate"} {
+		c.mustCreate(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: %sWebhookConfiguration
+metadata: {name: topokeeper}
+webhooks:
+- name: topokeeper.example.com
+  admissionReviewVersions: [v1]
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  clientConfig: {url: "https://%s/%s", caBundle: %s}
+  rules: [{apiGroups: [batch, resource.k8s.io], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}]`,
+			kind, address, path, base64.StdEncoding.EncodeToString(certPEM)))
+	}
+
+	eventually(t, "a bad Job is refused", func() error {
+		_, err := c.create(slicedJob("default", 8))
+		return refusedBy(err, "tas-slice-exceeds-count")
+	})
+	c.mustCreate(slicedJob("default", 4))
+	must(t, c.warned("tas-slice-remainder"))
+	c.mustCreate(slicedJob("kube-system", 8))
+	must(t, c.patch(admittedEarlier, `{"metadata": {"labels": {"still": "editable"}}}`))
+	must(t, refusedBy(c.patch(c.mustCreate(slicedJob("default", 3)), `{"spec": {"parallelism": 2}}`), "tas-slice-exceeds-count"))
+
+	eventually(t, "dropped tolerations are warned of", func() error {
+		if stored := c.mustCreate(claimWithBothForms); strings.Contains(fmt.Sprint(stored.Object["spec"]), "tolerations") {
+			t.Fatalf("the server kept the tolerations: %v", stored.Object)
+		}
+		return c.warned("dra-tolerations-dropped")
+	})
+
+	c.mustCreate(topologyCRD)
+	eventually(t, "Topologies are served", func() error {
+		_, err := c.create(`{apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: t}, spec: {levels: [{nodeLabel: block}]}}`)
+		return err
+	})
+	eventually(t, "a Kueue that came later is noticed", func() error {
+		c.mustCreate(slicedJob("default", 3))
+		return c.warned("tas-unknown-level")
+	})
+
+	decisions, err := process.Command(binary, "", "decisions", "--state-dir", dir, "--action", "deny").CombinedOutput()
+	if err != nil || !strings.Contains(string(decisions), "tas-slice-exceeds-count") {
+		t.Errorf("the denial is not in the decision log: %v\n%s", err, decisions)
+	}
+
+	must(t, webhook.Process.Signal(syscall.SIGTERM))
+	must(t, webhook.Wait())
+	if strings.Contains(log.String(), "level=ERROR") || strings.Contains(log.String(), "level=WARN") {
+		t.Error("the webhook complained")
+	}
+	c.mustCreate(slicedJob("default", 8))
+}

@@ -3,6 +3,7 @@ package policies
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -166,9 +167,14 @@ func BenchmarkDecide(b *testing.B) {
 			in := alignedInput()
 			change(in)
 			b.ReportAllocs()
+			var took []time.Duration
 			for b.Loop() {
+				start := time.Now()
 				e.Decide(b.Context(), in)
+				took = append(took, time.Since(start))
 			}
+			slices.Sort(took)
+			b.ReportMetric(float64(took[len(took)/2].Microseconds()), "median-µs")
 		})
 	}
 }

@@ -26,6 +26,9 @@ func (s *policySet) evaluate(ctx context.Context, timeout time.Duration, group *
 		return func(i int, task *sandbox.Task) (answer [2][]string, err error) {
 			rule := group.rules[i]
 			for j, document := range rule.documents {
+				if !document.need.Met(input.Value) {
+					continue
+				}
 				var failures []topdown.Error
 				query := topdown.NewQuery(document.query).WithInput(input).WithTime(now).
 					WithVirtualCache(cache).WithCancel(task).WithBuiltinErrorList(&failures)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/topokeeper/topokeeper/policies/internal/needs"
 	"github.com/topokeeper/topokeeper/policies/internal/sandbox"
 )
 
@@ -37,7 +38,9 @@ type compiledRule struct {
 
 type ruleDocument struct {
 	name  string
+	ref   ast.Ref
 	query ast.Body
+	need  needs.Need
 	// actions is what becomes of the document's messages.
 	actions map[Point]Action
 }
@@ -61,8 +64,9 @@ var (
 )
 
 func newRuleDocument(pkg ast.Ref, name string) ruleDocument {
-	ref := ast.NewTerm(pkg.Append(ast.StringTerm(name)))
-	return ruleDocument{name: name, query: ast.NewBody(ast.Equality.Expr(ref, ast.NewTerm(answerVar))), actions: map[Point]Action{}}
+	ref := pkg.Append(ast.StringTerm(name))
+	query := ast.NewBody(ast.Equality.Expr(ast.NewTerm(ref), ast.NewTerm(answerVar)))
+	return ruleDocument{name: name, ref: ref, query: query, actions: map[Point]Action{}}
 }
 
 // findRules returns the rules in order of id, and refuses what would otherwise be silently ignored.
@@ -199,6 +203,12 @@ func (s *policySet) arrange() error {
 		return err
 	}
 	for _, rule := range s.rules {
+		// A user's rule is always evaluated, so that its errors always show.
+		if rule.Source == builtinSource {
+			for i := range rule.documents {
+				rule.documents[i].need = needs.Of(s.compiler, rule.documents[i].ref)
+			}
+		}
 		setting := s.settings.rules[rule.ID]
 		for point, action := range rule.defaults {
 			configured := cmp.Or(setting.at[point], setting.action)

@@ -62,7 +62,10 @@ func New(ctx context.Context, o Options) (*Agent, error) {
 		wake: wake.New(), runtimeEvent: wake.New(),
 		refollow: wake.New(), relist: wake.New(), reprint: wake.New(), auditNow: wake.New(), auditLater: wake.New(),
 	}
-	a.containers = containers.NewStore(a.refollow.Raise)
+	a.containers = containers.NewStore(func() {
+		a.refollow.Raise()
+		a.auditLater.Raise()
+	})
 	var err error
 	if o.Cluster != nil {
 		if a.cluster, err = cluster.Watch(ctx, o.Cluster, o.Node, a.wake.Raise); err != nil {

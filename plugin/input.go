@@ -52,9 +52,11 @@ func (a *Agent) input(s *snapshot, at policies.Point, c placed) (*policies.Input
 	pod := policyPod(c.Pod, object)
 	container, held := s.policyContainer(c, corev1.PodQOSClass(pod.QOS))
 	container.Devices = a.devices(s, c.Container, held, object)
-	if at == policies.AtAudit {
-		s.markSettled(container, c.Seen, time.Now())
+	created := c.Seen
+	if at == policies.AtNode {
+		created = time.Time{} // A new container is given the pool as it is now, with nothing to reconcile.
 	}
+	s.markSettled(container, created, time.Now())
 	return &policies.Input{At: at, Node: s.node, Pod: &pod, Container: container}, object
 }
 
@@ -143,7 +145,9 @@ func (s *snapshot) policyContainer(c placed, qos corev1.PodQOSClass) (*policies.
 // markSettled says whether the CPU manager has had its time. If it has for some
 // overlaps it drops the others, so that a new one does not hide an old one.
 func (s *snapshot) markSettled(c *policies.Container, created, now time.Time) {
-	recent := func(cpu int) bool { return s.isOnline(cpu) && now.Sub(s.cpus[cpu].since) < s.settle }
+	recent := func(cpu int) bool {
+		return s.isOnline(cpu) && (s.cpus[cpu].leaving || now.Sub(s.cpus[cpu].since) < s.settle)
+	}
 	if s.retry || now.Sub(created) < s.settle || slices.ContainsFunc(c.AssignedCPUs, recent) {
 		return
 	}

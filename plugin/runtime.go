@@ -70,16 +70,10 @@ func (a *Agent) pollCRI(ctx context.Context) {
 	}
 }
 
-// followContainers keeps the counters on the running containers, and has new ones audited.
+// followContainers keeps the counters on the running containers.
 func (a *Agent) followContainers(ctx context.Context) {
-	var newest time.Time
 	for a.refollow.Wait(ctx) {
-		for _, c := range a.follow() {
-			if c.Seen.After(newest) {
-				newest = c.Seen
-				a.auditLater.Raise()
-			}
-		}
+		a.follow()
 		wake.Sleep(ctx, followGap)
 	}
 }

@@ -51,6 +51,8 @@ type cpuState struct {
 	zone   int
 	holder
 	since time.Time
+	// leaving says that the holder is being deleted, so the CPU may be free already.
+	leaving bool
 }
 
 // holder is the owner of an exclusive CPU, or zero.
@@ -116,13 +118,13 @@ func (s *snapshot) index(previous *snapshot) {
 		pod := &s.ledger.Pods[i]
 		key := podKey{pod.Namespace, pod.Name}
 		s.pods[key] = pod
-		if object := s.reading.Pods[pod.Key()]; object == nil || object.DeletionTimestamp != nil || pod.Admitting {
-			s.inFlux = true
-		}
+		object := s.reading.Pods[pod.Key()]
+		leaving := object != nil && object.DeletionTimestamp != nil
+		s.inFlux = s.inFlux || object == nil || leaving || pod.Admitting
 		for _, container := range pod.Containers {
 			for _, cpu := range container.CPUs {
 				if s.isOnline(cpu) && s.cpus[cpu].container == "" {
-					s.cpus[cpu].holder = holder{key, container.Name}
+					s.cpus[cpu].holder, s.cpus[cpu].leaving = holder{key, container.Name}, leaving
 				}
 			}
 		}

@@ -130,7 +130,9 @@ func metric(name string, labels ...string) (float64, error) {
 func metricIn(page, name string, labels ...string) (float64, error) {
 	sum, found := 0.0, false
 	for line := range strings.Lines(page) {
-		lacks := func(label string) bool { return !strings.Contains(line, "{"+label) && !strings.Contains(line, ","+label) }
+		lacks := func(label string) bool {
+			return !strings.Contains(line, "{"+label) && !strings.Contains(line, ","+label)
+		}
 		if !strings.HasPrefix(line, name+"{") && !strings.HasPrefix(line, name+" ") || slices.ContainsFunc(labels, lacks) {
 			continue
 		}

@@ -170,6 +170,7 @@ func TestAuditFindsWhatStartedUnseenAndLogsItOnce(t *testing.T) {
 			must(t, r.Runtime.Run(r.ctx, r.admit(badPod("sneaked"))))
 			r.write("policies/no.rego", denyLabelled)
 			r.startAgent(append(flags, "--audit-interval=200ms")...)
+			r.awaitReady()
 			r.awaitVerdicts("sneaked", policies.AtAudit, 1)
 			r.awaitEvent("sneaked", "PolicyAudit", "[no-bad]")
 			for range 2 {

@@ -24,8 +24,8 @@ type Node struct {
 	AgentErr error
 
 	// The rest is from the API server. Object is nil if that was not asked.
-	Object  *corev1.Node
-	Pods    []*corev1.Pod
+	Object *corev1.Node
+	Pods   []*corev1.Pod
 	APIErr error
 	// Kubelet is read only for a node that gave no Status.
 	Kubelet    nrt.Kubelet

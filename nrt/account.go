@@ -42,28 +42,36 @@ func accountCPUs(zones []Zone, r *Reading, pods []Pod) {
 	// With the CPU manager off the kubelet offers no CPUs. Publishing that
 	// would make the scheduler refuse every pod, so all count as allocatable.
 	offered := r.Allocatable.GetCpuIds()
-	free := make(map[int]bool, len(offered))
+	count := 0
+	for _, zone := range zones {
+		for _, cpu := range zone.CPUs {
+			count = max(count, cpu+1)
+		}
+	}
+	allocatable, held := make([]bool, count), make([]bool, count)
+	mark := func(set []bool, cpu int) {
+		if cpu >= 0 && cpu < count {
+			set[cpu] = true
+		}
+	}
 	for _, cpu := range offered {
-		free[int(cpu)] = true
+		mark(allocatable, int(cpu))
 	}
 	for _, pod := range pods {
 		for _, container := range pod.Containers {
 			for _, cpu := range container.CPUs {
-				if free[cpu] {
-					free[cpu] = false
-				}
+				mark(held, cpu)
 			}
 		}
 	}
 	for i := range zones {
 		amount := Amount{Capacity: int64(len(zones[i].CPUs))}
 		for _, cpu := range zones[i].CPUs {
-			isFree, allocatable := free[cpu]
 			switch {
-			case isFree || len(offered) == 0:
+			case allocatable[cpu] && !held[cpu] || len(offered) == 0:
 				amount.Allocatable++
 				amount.Available++
-			case allocatable:
+			case allocatable[cpu]:
 				amount.Allocatable++
 			default:
 				zones[i].Reserved = append(zones[i].Reserved, cpu)

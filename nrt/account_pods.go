@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
@@ -21,29 +23,30 @@ func hasFinished(pod *corev1.Pod) bool {
 
 // activePods joins the kubelet's list, its checkpoints and the API server's pods.
 func activePods(r *Reading, at positions) []Pod {
-	strangers := strangerCPUs(r)
+	strangers := sync.OnceValue(func() strangers { return strangerCPUs(r) })
 	pods := make([]Pod, 0, len(r.Listed))
-	listed := make(map[string]bool, len(r.Listed))
+	listed := make(map[*corev1.Pod]bool, len(r.Listed))
 	for _, entry := range r.Listed {
 		pod := listedPod(entry, at)
-		key := pod.Key()
-		listed[key] = true
-		object := r.Pods[key]
-		if pod.UID = strangers.uidOf(pod); pod.UID != "" {
-			object = nil // An object of this name is an earlier or a later pod.
-		} else if object != nil {
-			if hasFinished(object) {
-				continue
+		object := r.Pods[pod.Namespace+"/"+pod.Name]
+		if object != nil {
+			listed[object], pod.UID = true, KubeletUID(object)
+		}
+		if !cpusAgree(pod, r.Checkpoints.CPUs[pod.UID]) {
+			if uid := strangers().uidOf(pod); uid != "" {
+				pod.UID, object = uid, nil // An object of this name is an earlier or a later pod.
 			}
-			pod.UID = KubeletUID(object)
+		}
+		if object != nil && hasFinished(object) {
+			continue
 		}
 		addCheckpoints(&pod, object, &r.Checkpoints, at)
 		pod.Admitting = object != nil && !wasAdmitted(object) && !holdsAll(r, pod, object)
 		pods = append(pods, pod)
 	}
 	// A kubelet that is starting does not list its pods yet, but they keep what they hold.
-	for key, object := range r.Pods {
-		if listed[key] || hasFinished(object) || object.DeletionTimestamp != nil {
+	for _, object := range r.Pods {
+		if listed[object] || hasFinished(object) || object.DeletionTimestamp != nil {
 			continue
 		}
 		pod := Pod{Namespace: object.Namespace, Name: object.Name, UID: KubeletUID(object), Admitting: !wasAdmitted(object)}
@@ -51,10 +54,18 @@ func activePods(r *Reading, at positions) []Pod {
 			pods = append(pods, pod)
 		}
 	}
-	slices.SortStableFunc(pods, func(a, b Pod) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	slices.SortFunc(pods, func(a, b Pod) int {
+		if a.Namespace != b.Namespace {
+			return strings.Compare(a.Namespace, b.Namespace)
+		}
+		return strings.Compare(a.Name, b.Name)
 	})
 	return pods
+}
+
+// cpusAgree says that a checkpoint's entry is this pod's, as far as its CPUs can tell.
+func cpusAgree(pod Pod, saved map[string][]int) bool {
+	return !slices.ContainsFunc(pod.Containers, func(c Container) bool { return len(c.CPUs) > 0 && !slices.Equal(c.CPUs, saved[c.Name]) })
 }
 
 // strangers finds pods that the checkpoint has and the API server does not. The
@@ -136,15 +147,14 @@ func listedMemory(entries []*podresources.ContainerMemory, at positions) []Block
 // addCheckpoints adds what the list does not show. The pod's object may be nil.
 func addCheckpoints(pod *Pod, object *corev1.Pod, saved *Checkpoints, at positions) {
 	cpus, memory, devices := saved.CPUs[pod.UID], saved.Memory[pod.UID], saved.Devices[pod.UID]
-	names := slices.AppendSeq(slices.AppendSeq(slices.Collect(maps.Keys(cpus)), maps.Keys(memory)), maps.Keys(devices))
-	for _, name := range sortedSet(names) {
-		i := slices.IndexFunc(pod.Containers, func(c Container) bool { return c.Name == name })
-		if i < 0 {
-			i = len(pod.Containers)
-			lasting := object != nil && slices.ContainsFunc(lastingContainers(object), func(c corev1.Container) bool { return c.Name == name })
-			pod.Containers = append(pod.Containers, Container{Name: name, Init: !lasting})
-		}
+	unlisted := slices.Concat(unlistedNames(pod, cpus), unlistedNames(pod, memory), unlistedNames(pod, devices))
+	for _, name := range sortedSet(unlisted) {
+		lasting := object != nil && slices.ContainsFunc(lastingContainers(object), func(c corev1.Container) bool { return c.Name == name })
+		pod.Containers = append(pod.Containers, Container{Name: name, Init: !lasting})
+	}
+	for i := range pod.Containers {
 		c := &pod.Containers[i]
+		name := c.Name
 		if !slices.Equal(c.CPUs, cpus[name]) {
 			c.CPUs = sortedSet(append(c.CPUs, cpus[name]...))
 		}
@@ -162,6 +172,22 @@ func addCheckpoints(pod *Pod, object *corev1.Pod, saved *Checkpoints, at positio
 		}
 		c.Devices = mergeDevices(c.Devices)
 	}
+}
+
+// unlistedNames returns the containers in a checkpoint's entry that the pod lacks. There are seldom any.
+func unlistedNames[T any](pod *Pod, saved map[string]T) []string {
+	left := len(saved)
+	for i := range pod.Containers {
+		if _, ok := saved[pod.Containers[i].Name]; ok {
+			left--
+		}
+	}
+	if left <= 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Collect(maps.Keys(saved)), func(name string) bool {
+		return slices.ContainsFunc(pod.Containers, func(c Container) bool { return c.Name == name })
+	})
 }
 
 // lastingContainers returns the app containers and the sidecars.

@@ -42,12 +42,15 @@ func (l *Ledger) hasAdmitted(object *corev1.Pod) bool {
 func asksExclusive(pod *corev1.Pod, published []string) bool {
 	guaranteed := pod.Status.QOSClass == corev1.PodQOSGuaranteed
 	for _, container := range lastingContainers(pod) {
+		if memory := container.Resources.Requests[corev1.ResourceMemory]; guaranteed && memory.Sign() > 0 {
+			return true
+		}
 		for key, quantity := range container.Resources.Requests {
 			var exclusive bool
 			switch name := string(key); {
 			case name == cpuName:
 				exclusive = guaranteed && isWhole(&quantity)
-			case name == memoryName || isHugepages(name):
+			case isHugepages(name):
 				exclusive = guaranteed && quantity.Sign() > 0
 			case strings.Contains(name, "/") && !strings.Contains(name, corev1.ResourceDefaultNamespacePrefix):
 				exclusive = slices.Contains(published, name)

@@ -8,6 +8,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 	"k8s.io/utils/cpuset"
 
 	"github.com/topokeeper/topokeeper/nrt"
@@ -54,7 +57,7 @@ func TestCheckpoints(t *testing.T) {
 	}
 	want.CPUs = nil
 	got, err = saved.read()
-	if diff := cmp.Diff(want, got); err == nil || !strings.Contains(err.Error(), cpuFile+": bad CPU list") || diff != "" {
+	if diff := cmp.Diff(want, got); err == nil || !strings.Contains(err.Error(), cpuFile+": not a checkpoint: bad CPU list") || diff != "" {
 		t.Errorf("read: %v (-want +got):\n%s", err, diff)
 	}
 }
@@ -88,11 +91,54 @@ func FuzzCheckpoints(f *testing.F) {
 	for _, seed := range []string{cpuState, memoryState, deviceState, `{"entries":{"u":null}}`, "null"} {
 		f.Add([]byte(seed))
 	}
+	// What is remembered of one file must never show in the result for the next.
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, parse := range []func([]byte) (nrt.Checkpoints, error){parseCPUs, parseMemory, parseDevices} {
-			if got, err := parse(data); err != nil && !cmp.Equal(got, nrt.Checkpoints{}) {
-				t.Errorf("a part of a damaged file was kept: %v", got)
+		var used, fresh checkpoints
+		_, _ = used.parseCPUs([]byte(cpuState))
+		_, _ = used.parseMemory([]byte(memoryState))
+		for _, parse := range []func(*checkpoints, []byte) (nrt.Checkpoints, error){
+			(*checkpoints).parseCPUs, (*checkpoints).parseMemory, func(_ *checkpoints, data []byte) (nrt.Checkpoints, error) { return parseDevices(data) },
+		} {
+			got, gotErr := parse(&used, data)
+			want, wantErr := parse(&fresh, data)
+			if (gotErr == nil) != (wantErr == nil) || len(got.Devices) != len(want.Devices) || !cmp.Equal(got.CPUs, want.CPUs) || !cmp.Equal(got.Memory, want.Memory) {
+				t.Errorf("got %v, %v; want %v, %v", got, gotErr, want, wantErr)
 			}
+		}
+	})
+}
+
+func TestEveryTruncatedCheckpointIsRefused(t *testing.T) {
+	var c checkpoints
+	for length := range len(memoryState) {
+		if got, err := c.parseMemory([]byte(memoryState[:length])); err == nil {
+			t.Errorf("the first %d bytes gave %v", length, got)
+		}
+	}
+}
+
+func FuzzListCodec(f *testing.F) {
+	seed, err := proto.Marshal(&podresources.ListPodResourcesResponse{PodResources: []*podresources.PodResources{
+		{Name: "a", Containers: []*podresources.ContainerResources{{Name: "app", CpuIds: []int64{3, 2}}}}, {Name: "b"}, {Name: "b"},
+	}})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(seed)
+	f.Add(seed[:len(seed)-1])
+	f.Add(append([]byte{0x10, 7}, seed[:len(seed)-5]...))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var got, want podresources.ListPodResourcesResponse
+		codec := newListCodec()
+		if err := codec.Unmarshal(mem.BufferSlice{mem.SliceBuffer(seed)}, &got); err != nil {
+			t.Fatal(err)
+		}
+		err := codec.Unmarshal(mem.BufferSlice{mem.SliceBuffer(data)}, &got)
+		if proto.Unmarshal(data, &want) != nil {
+			return
+		}
+		if err != nil || !slices.EqualFunc(got.PodResources, want.PodResources, func(a, b *podresources.PodResources) bool { return proto.Equal(a, b) }) {
+			t.Errorf("got %v, %v; protobuf has %v", &got, err, &want)
 		}
 	})
 }

@@ -2,6 +2,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -31,13 +32,14 @@ type podResources struct {
 	conn    *grpc.ClientConn
 	client  podresources.PodResourcesListerClient
 	limiter *rate.Limiter
+	codec   *listCodec
 	// dials counts the connections made. When it grows, the kubelet may have restarted.
 	dials atomic.Int64
 }
 
 // dial returns at once. The connection is made, and made again, in the background.
 func dial(socket string) (*podResources, error) {
-	p := &podResources{socket: socket, limiter: rate.NewLimiter(callRate, callBurst)}
+	p := &podResources{socket: socket, limiter: rate.NewLimiter(callRate, callBurst), codec: newListCodec()}
 	connect := func(ctx context.Context, _ string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 		if err == nil {
@@ -78,17 +80,13 @@ func (p *podResources) read(ctx context.Context) (offered *podresources.Allocata
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var calls errgroup.Group
-	calls.Go(func() error {
-		list, err := p.client.List(ctx, &podresources.ListPodResourcesRequest{})
-		pods = list.GetPodResources()
-		return err
-	})
 	calls.Go(func() (err error) {
 		offered, err = p.client.GetAllocatableResources(ctx, &podresources.AllocatableResourcesRequest{})
 		return err
 	})
-	if err := calls.Wait(); err != nil {
+	list, err := p.client.List(ctx, &podresources.ListPodResourcesRequest{}, grpc.ForceCodecV2(p.codec))
+	if err := cmp.Or(err, calls.Wait()); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w; check that the kubelet runs and that --podresources-socket names its socket", p.socket, err)
 	}
-	return offered, pods, nil
+	return offered, list.GetPodResources(), nil
 }

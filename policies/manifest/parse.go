@@ -120,6 +120,10 @@ func explainYAML(err error, text []byte) error {
 	switch {
 	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
 		remedy = "save the file as UTF-8 text"
+	case bytes.HasPrefix(text, []byte("```")), bytes.HasPrefix(text, []byte("//")):
+		remedy = "remove the Markdown fence or // comment at the top"
+	case bytes.Contains(text, []byte("\u00a0")):
+		remedy = "replace the no-break spaces with plain ones"
 	case bytes.Contains(text, []byte("{{")):
 		remedy = renderFirst
 	case bytes.Contains(text, []byte("\n\t")):
@@ -171,9 +175,23 @@ func (p *parser) add(value any, where position, strict bool) {
 		p.addItems(object, where.find("items"), apiVersion, strings.TrimSuffix(kind, "List"))
 	case apiVersion == "":
 		p.fail(where.line, "this %s has no apiVersion; add one", kind)
+	case !wellFormed(apiVersion, kind):
+		p.fail(where.find("kind").line, "no cluster has the kind %+.60q in %+.60q; check the spelling and capitals", kind, apiVersion)
 	default:
 		p.objects = append(p.objects, Object{File: p.file, Value: object, where: where})
 	}
+}
+
+var (
+	apiVersionForm = regexp.MustCompile(`^([-.a-z0-9]+/)?[-a-z0-9]+$`)
+	kindForm       = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+)
+
+// wellFormed keeps a slip such as "kind: job" from passing as some other kind, about which no rule has anything to say.
+func wellFormed(apiVersion, kind string) bool {
+	builtIn := !strings.Contains(apiVersion, ".") || strings.HasPrefix(apiVersion, "resource.k8s.io/")
+	return apiVersionForm.MatchString(apiVersion) && kindForm.MatchString(kind) &&
+		(!builtIn || kind[0] <= 'Z' && kind != strings.ToUpper(kind))
 }
 
 func (p *parser) addItems(list map[string]any, where position, apiVersion, kind string) {

@@ -60,6 +60,12 @@ func Read(paths []string, stdin io.Reader) ([]Object, []Problem) {
 			r.file(path, true)
 		}
 	}
+	if len(r.objects) == 0 && len(r.problems) == 0 {
+		// A file of no bytes is what a failed export leaves.
+		for _, name := range r.empty {
+			r.fail(name, errors.New("the file is empty; check the command that wrote it"))
+		}
+	}
 	return r.objects, r.problems
 }
 
@@ -67,6 +73,7 @@ type reader struct {
 	objects  []Object
 	problems []Problem
 	seen     map[string]bool
+	empty    []string
 }
 
 func (r *reader) fail(name string, err error) {
@@ -129,7 +136,9 @@ func (r *reader) file(path string, named bool) {
 		return
 	}
 	defer f.Close()
-	r.stream(path, f, named)
+	if r.stream(path, f, named) {
+		r.empty = append(r.empty, path)
+	}
 }
 
 func (r *reader) stream(name string, from io.Reader, named bool) (empty bool) {

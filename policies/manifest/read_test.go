@@ -42,7 +42,7 @@ func TestReadForms(t *testing.T) {
 		"marker inside a block":               {pod + "data: |\n  ---\n  kind: Job\n", []string{"1 Pod"}},
 		"flow YAML":                           {"--- {apiVersion: v1, kind: Pod}\n---\n{apiVersion: v1, kind: Pod}", []string{"1 Pod", "3 Pod"}},
 		"JSON stream and array":               {jsonPod + "\n[\n\t" + jsonPod + "\n]", []string{"1 Pod", "3 Pod"}},
-		"JSON escape that YAML lacks":         {`{"apiVersion": "v1", "kind": "\ud83d\ude00"}`, []string{"1 😀"}},
+		"JSON escape that YAML lacks":         {`{"apiVersion": "v1", "kind": "Pod", "a": "\ud83d\ude00"}`, []string{"1 Pod"}},
 		"nested List":                         {"kind: List\nitems:\n- kind: List\n  items:\n  - " + jsonPod, []string{"5 Pod"}},
 		"typed list":                          {"apiVersion: v1\nkind: PodList\nitems:\n- metadata: {}\n", []string{"4 Pod"}},
 		"empty List":                          {"kind: List\nitems:\n", nil},
@@ -52,6 +52,9 @@ func TestReadForms(t *testing.T) {
 		"truncated JSON":                      {jsonPod + "\n{\"kind\":\n", []string{"1 Pod", "-:2: bad JSON: unexpected EOF; check the commas, quotes and brackets here"}},
 		"template":                            {pod + "name: {{ .Name }}\n", []string{"-:3: a key is not text; if this is a template, render it first"}},
 		"no apiVersion":                       {"kind: Pod\n", []string{"-:1: this Pod has no apiVersion; add one"}},
+		"kind in lower case":                  {"apiVersion: batch/v1\nkind: job\n", []string{`-:2: no cluster has the kind "job" in "batch/v1"; check the spelling and capitals`}},
+		"custom kind in capitals":             {"apiVersion: a.io/v1\nkind: DNS\n", []string{"1 DNS"}},
+		"no-break space":                      {"apiVersion:\u00a0v1\nkind: Pod\n", []string{"-:2: bad YAML: mapping values are not allowed in this context; replace the no-break spaces with plain ones"}},
 		"infinity":                            {pod + "a: .inf\n", []string{"-:3: .inf is not a number that JSON can hold; quote it"}},
 	} {
 		t.Run(name, func(t *testing.T) {

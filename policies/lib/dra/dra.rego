@@ -113,12 +113,16 @@ _drop_in_forms(request) := object.union_n([
 ])
 
 # METADATA
-# description: The tolerations that are left after dropping, with defaults, their field paths and those of their forms.
-tolerations contains object.union(defaulted(toleration), place) if {
-	some form in forms(kept)
+# description: The tolerations that are left after dropping.
+tolerations := tolerations_in(kept)
+
+# METADATA
+# description: The tolerations of some requests, with defaults, their field paths and those of their forms.
+tolerations_in(requests) := [object.union(defaulted(toleration), place) |
+	some form in forms(requests)
 	some i, toleration in form.body.tolerations
 	place := {"field": sprintf("%s.tolerations[%d]", [form.field, i]), "form": form.field}
-}
+]
 
 defaulted(toleration) := object.union(
 	{"key": "", "operator": "Equal", "value": "", "effect": ""},

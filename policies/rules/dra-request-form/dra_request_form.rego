@@ -11,7 +11,8 @@ import data.topokeeper.lib.dra
 
 deny contains msg if {
 	some i, request in dra.kept
-	msg := sprintf("%s: %s", [dra.field(i), _problem(request, dra.sent[i])])
+	problem := _problem(request, dra.sent[i])
+	msg := sprintf("%s: %s", [dra.field(i), problem])
 }
 
 _problem(request, sent) := "has both exactly and firstAvailable; keep one" if {

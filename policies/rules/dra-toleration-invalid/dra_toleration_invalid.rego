@@ -12,41 +12,53 @@ import data.topokeeper.lib.labels
 
 deny contains msg if {
 	some toleration in dra.tolerations
-	some name in ["key", "operator", "value", "effect"]
-	msg := sprintf("%s.%s: %s %s", [toleration.field, name, json.marshal(toleration[name]), _problem(name, toleration)])
+	some name in _string_fields
+	is_string(toleration[name])
+	problem := _problem(name, toleration)
+	msg := sprintf("%s.%s: %q %s", [toleration.field, name, toleration[name], problem])
+}
+
+# A value of the wrong type is refused as it is decoded, which comes before dropping.
+deny contains msg if {
+	some toleration in _sent
+	some name in _string_fields
+	not is_string(toleration[name])
+	msg := sprintf("%s.%s: %v is not a string; quote it", [toleration.field, name, toleration[name]])
 }
 
 deny contains msg if {
-	some toleration in dra.tolerations
-	not regex.match(`^-?[0-9]+$`, json.marshal(toleration.tolerationSeconds))
-	toleration.tolerationSeconds
+	some toleration in _sent
+	text := json.marshal(toleration.tolerationSeconds)
+	not regex.match(`^-?[0-9]+$`, text)
 	msg := sprintf("%s.tolerationSeconds: is not a whole number; write one, without quotes", [toleration.field])
 }
 
-_problem(name, toleration) := "is not a string; quote it" if {
-	not is_string(toleration[name])
-} else := _string_problem(name, toleration)
+_string_fields := ["key", "operator", "value", "effect"]
 
-_string_problem("key", toleration) := sprintf("is not a label key; use %s", [labels.key_syntax]) if {
+_sent := dra.tolerations if {
+	dra.sent == dra.kept
+} else := dra.tolerations_in(dra.sent)
+
+_problem("key", toleration) := sprintf("is not a label key; use %s", [labels.key_syntax]) if {
 	toleration.key != ""
 	not labels.is_key(toleration.key)
 }
 
-_string_problem("operator", toleration) := "is not an operator; use Equal or Exists" if {
+_problem("operator", toleration) := "is not an operator; use Equal or Exists" if {
 	not toleration.operator in {"Equal", "Exists"}
 }
 
-_string_problem("value", toleration) := "cannot go with the operator Exists; remove it or use Equal" if {
+_problem("value", toleration) := "cannot go with the operator Exists; remove it or use Equal" if {
 	toleration.operator == "Exists"
 	toleration.value != ""
 }
 
-_string_problem("value", toleration) := "is not a label value; use up to 63 letters, digits, '-', '_' or '.'" if {
+_problem("value", toleration) := "is not a label value; use up to 63 letters, digits, '-', '_' or '.'" if {
 	toleration.operator == "Equal"
 	not labels.is_value(toleration.value)
 }
 
-_string_problem("effect", toleration) := sprintf("is not an effect; use one of %s", [concat(", ", _effects)]) if {
+_problem("effect", toleration) := sprintf("is not an effect; use one of %s", [concat(", ", _effects)]) if {
 	toleration.effect != ""
 	not toleration.effect in _effects
 }

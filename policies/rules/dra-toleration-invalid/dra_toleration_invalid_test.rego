@@ -8,6 +8,12 @@ test_each_field if {
 	got == {`spec.devices.requests[0].exactly.tolerations[0].key: "-x" is not a label key; use an optional DNS prefix and /, then 1 to 63 letters, digits, '-', '_' or '.'`, `spec.devices.requests[0].exactly.tolerations[1].operator: "In" is not an operator; use Equal or Exists`, `spec.devices.requests[0].exactly.tolerations[2].value: "a" cannot go with the operator Exists; remove it or use Equal`, `spec.devices.requests[0].exactly.tolerations[3].value: "a b" is not a label value; use up to 63 letters, digits, '-', '_' or '.'`, `spec.devices.requests[0].exactly.tolerations[4].value: true is not a string; quote it`, `spec.devices.requests[0].exactly.tolerations[5].tolerationSeconds: is not a whole number; write one, without quotes`}
 }
 
+test_wrong_type_is_refused_before_dropping if {
+	claim := fixtures.claim([fixtures.exactly({"tolerations": [{"key": 5}]})])
+	got := dra_toleration_invalid.deny with input as fixtures.create(claim, "1.35", ["DRADeviceTaints"])
+	got == {"spec.devices.requests[0].exactly.tolerations[0].key: 5 is not a string; quote it"}
+}
+
 test_none_before_1_35 if {
 	got := dra_toleration_invalid.deny with input as object.union(fixtures.tolerating([{"effect": "None"}]), {"kubernetesVersion": "1.34"})
 	got == {`spec.devices.requests[0].exactly.tolerations[0].effect: "None" is not an effect; use one of NoExecute, NoSchedule`}

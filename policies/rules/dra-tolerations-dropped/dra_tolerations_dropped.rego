@@ -11,6 +11,7 @@ package topokeeper.rules.dra_tolerations_dropped
 import data.topokeeper.lib.dra
 
 warn contains msg if {
+	dra.sent != dra.kept
 	some form in dra.forms(dra.sent)
 	dra.tolerates(form)
 	msg := sprintf("%s.tolerations: the API server drops them %s", [form.field, _cause(form)])

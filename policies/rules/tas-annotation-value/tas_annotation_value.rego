@@ -13,7 +13,9 @@ import data.topokeeper.lib.tas
 deny contains msg if {
 	some pods in tas.annotated
 	some key, value in pods.annotations
-	msg := sprintf("%s: %q %s", [tas.field(pods, key), value, _problem(key, value)])
+	key in tas.known
+	problem := _problem(key, value)
+	msg := sprintf("%s: %q %s", [tas.field(pods, key), value, problem])
 }
 
 deny contains msg if {

@@ -11,11 +11,11 @@ import data.topokeeper.lib.tas
 
 warn contains msg if {
 	some pods in tas.annotated
+	not _queued(pods)
 	not tas.owned
 	not input.object.kind in {"PodTemplate", "TrainingRuntime", "ClusterTrainingRuntime"} # What uses these names the queue.
 	tas.explicit(pods)
 	not tas.admitted(pods)
-	not _queued(pods)
 	msg := sprintf("%s: topology is requested but no queue is named, so Kueue may ignore the request; %s", _advice)
 }
 

@@ -178,10 +178,15 @@ func TestABadBundleIsRefused(t *testing.T) {
 func TestLocalRulesMayNeedABundle(t *testing.T) {
 	p := newControlPlane(t)
 	p.publish(t, bundleOf("one", "package lib\nshout(s) := upper(s)"), "")
-	e := mustStartPolicy(t, p.options(t, policyTree{"a.rego": regoRule("a", "deny contains data.lib.shout(data.site.word)")}, siteBundle))
-	awaitSaying(t, e, "ONE")
-	if state := e.State(); !state.Ready || state.Err != nil {
-		t.Errorf("got %+v", state)
+	options := p.options(t, policyTree{"a.rego": regoRule("a", "deny contains data.lib.shout(data.site.word)")}, siteBundle+"    persist: true")
+	// The second start has OPA's persisted copy.
+	for range 2 {
+		e := mustStartPolicy(t, options)
+		awaitSaying(t, e, "ONE")
+		if state := e.State(); !state.Ready || state.Err != nil {
+			t.Errorf("got %+v", state)
+		}
+		e.Close()
 	}
 }
 

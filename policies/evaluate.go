@@ -36,7 +36,7 @@ func (s *policySet) evaluate(ctx context.Context, timeout time.Duration, group *
 					return [2][]string{}, err
 				}
 				// In Rego a failed call is merely undefined, and built-in rules test values that way. In a user's
-				// rule it is more often a slip, so it is reported, unless that would cost a message.
+				// rule it is more often a slip, so it is reported, unless the rule has already objected.
 				if len(failures) > 0 && rule.Source != builtinSource && (group == s.exclude || len(answer[0])+len(answer[1]) == 0) {
 					return [2][]string{}, &failures[0]
 				}

@@ -72,11 +72,11 @@ func TestAnExcludeRuleThatFailsKeepsItsLastResult(t *testing.T) {
 		"eval_builtin_error": `regex.match(input.node.name, "")`,
 		"overran its time":   endlessRego,
 	} {
-		options := policyTree{"a.rego": `package topokeeper.exclude
+		module := `package topokeeper.exclude
 			resources contains input.node.name
 			resources contains "x" if { input.node.name == "("; ` + failure + ` }
-			pods contains input.node.name`,
-		}.options(t)
+			pods contains input.node.name`
+		options := policyTree{"a.rego": module}.options(t)
 		options.Timeout = DefaultTimeout
 		e, in := mustLoadPolicy(t, options), excludeSample()
 		if _, err := e.Exclude(t.Context(), in); err != nil {

@@ -80,7 +80,7 @@ func (c *Client) log(event Event) error {
 		Txn:        txn,
 		DecisionID: event.ID,
 		Path:       event.Path,
-		Revision:   event.Revision, //nolint:staticcheck // Ours covers local files too, so it is no one bundle's.
+		Revision:   event.Revision,
 		Timestamp:  event.Time,
 		Input:      &input,
 		Results:    &result,

@@ -23,11 +23,12 @@ var (
 )
 
 const (
-	// patience is how long tasks run in turn before each of the rest gets a goroutine.
+	// patience is how long a run goes unwatched. It is also the least time that tasks run in turn before
+	// each of the rest gets a goroutine. A long timeout allows more, as spreading costs CPU on a busy machine.
 	patience = 5 * time.Millisecond
 	// margin is kept back from the deadline: a busy task holds its thread for up to two of the scheduler's slices.
 	margin = 20 * time.Millisecond
-	// tick is how often the heap is looked at after that.
+	// tick is how often a watched run is looked at.
 	tick = 2 * time.Millisecond
 	// Headroom is how far the heap may grow past the garbage collector's goal during one run.
 	Headroom = 32 << 20
@@ -87,7 +88,9 @@ func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker,
 		deadline = caller
 	}
 	deadline = deadline.Add(-min(margin, time.Until(deadline)/10))
-	timer := time.NewTimer(min(patience, time.Until(deadline)/4))
+	quarter := time.Until(deadline) / 4
+	spreadAt, spread := time.Now().Add(min(max(patience, timeout/50), quarter)), sync.OnceFunc(r.spread)
+	timer := time.NewTimer(min(patience, quarter))
 	defer timer.Stop()
 	go r.work()
 	var ceiling uint64
@@ -106,11 +109,13 @@ func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker,
 			if ceiling = goal + Headroom; bloated.Load() > 0 {
 				ceiling = used + Headroom
 			}
-			r.spread()
 		} else if used > ceiling {
 			r.shed()
 			// What the culprit held is garbage now, and must not count against the next.
 			ceiling = used + Headroom
+		}
+		if !time.Now().Before(spreadAt) {
+			spread()
 		}
 		timer.Reset(min(tick, time.Until(deadline)))
 	}

@@ -27,6 +27,8 @@ const (
 	queueEvents = 4096
 	queueBytes  = 8 << 20
 	batchEvents = 64
+	// trimPause leaves the lock to another process between the steps of a long trim.
+	trimPause = time.Millisecond
 )
 
 // LogOptions configures a [Log]. Every field is optional.
@@ -52,7 +54,9 @@ type Log struct {
 	denials, others logQueue
 	// broken carries a reader's word that the store is unusable.
 	broken chan brokenStore
-	warn   rate.Sometimes
+	// verified is closed when the check of the whole store has ended.
+	verified chan struct{}
+	warn     rate.Sometimes
 
 	// closing is held to send to a queue, so that nothing is sent after the writer's last look.
 	closing  sync.RWMutex
@@ -86,12 +90,13 @@ func OpenLog(o LogOptions) *Log {
 	}
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	l := &Log{
-		options: o,
-		metrics: newLogMetrics(o.Metrics, o.Dir),
-		broken:  make(chan brokenStore, 1),
-		warn:    rate.Sometimes{Interval: time.Minute},
-		stop:    make(chan struct{}),
-		stopped: make(chan struct{}),
+		options:  o,
+		metrics:  newLogMetrics(o.Metrics, o.Dir),
+		broken:   make(chan brokenStore, 1),
+		warn:     rate.Sometimes{Interval: time.Minute},
+		verified: make(chan struct{}),
+		stop:     make(chan struct{}),
+		stopped:  make(chan struct{}),
 	}
 	if o.Dir == "" {
 		close(l.stopped)
@@ -100,7 +105,7 @@ func OpenLog(o LogOptions) *Log {
 	l.denials.entries, l.others.entries = make(chan logEntry, queueEvents/4), make(chan logEntry, queueEvents)
 	w := &store.Writer{Dir: o.Dir, MaxBytes: o.MaxBytes, MaxAge: o.MaxAge, MovedAside: func(name string, cause error) {
 		l.metrics.movedAside.Inc()
-		go o.Logger.Error("The decision log was unusable; it is moved aside and a new one begun", "file", name, "cause", cause)
+		go o.Logger.Error("the decision log was unusable; it is moved aside and a new one begun", "file", name, "error", cause)
 	}}
 	// Opening here keeps the cost of creating the store out of the first denial's deadline.
 	next := l.trim(w)
@@ -165,15 +170,26 @@ func (l *Log) submit(q *logQueue, event Event, entry logEntry, err error) bool {
 
 // complain does not wait for the logger, whose output may be blocked.
 func (l *Log) complain(err error) {
-	l.warn.Do(func() { go l.options.Logger.Error("Decisions are not being logged", "cause", err) })
+	l.warn.Do(func() { go l.options.Logger.Error("decisions are not being logged", "error", err) })
 }
 
 // write is the only user of w. It sleeps until there is an event or one expires.
 func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
 	defer close(l.stopped)
+	ctx, cancel := context.WithCancel(context.Background())
+	verify := sync.OnceFunc(func() {
+		go func() {
+			defer close(l.verified)
+			// Any failure but damage is one that the writer meets and reports itself.
+			_ = l.inspect(func() error { return store.Verify(ctx, w.Dir) })
+		}()
+	})
 	timer := time.NewTimer(nextTrim)
 	defer timer.Stop()
 	for {
+		if nextTrim > trimPause {
+			verify() // Not sooner: under a long read, trimming would pile up in the journal.
+		}
 		if len(l.denials.entries) > 0 {
 			l.commit(w, &l.denials, <-l.denials.entries)
 			continue
@@ -184,7 +200,8 @@ func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
 		case entry := <-l.others.entries:
 			l.commit(w, &l.others, entry)
 		case <-timer.C:
-			timer.Reset(l.trim(w))
+			nextTrim = l.trim(w)
+			timer.Reset(nextTrim)
 		case broken := <-l.broken:
 			if err := w.Discard(broken.file, broken.cause); err != nil {
 				l.complain(err)
@@ -196,6 +213,9 @@ func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
 					l.commit(w, q, <-q.entries)
 				}
 			}
+			cancel()
+			verify()
+			<-l.verified // Only the last connection folds the journal into the database.
 			l.closeErr = w.Close()
 			return
 		}
@@ -238,7 +258,7 @@ func (l *Log) trim(w *store.Writer) time.Duration {
 		l.complain(err)
 		return time.Minute
 	case next.Equal(now):
-		return time.Millisecond // Leaves the lock to another process for a moment.
+		return trimPause
 	case next.IsZero():
 		return l.options.MaxAge
 	}

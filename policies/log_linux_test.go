@@ -101,6 +101,7 @@ func TestLogOnAFullDisk(t *testing.T) {
 	}
 
 	l := openTestLog(t, LogOptions{Dir: dir})
+	<-l.verified
 	l.Record(t.Context(), podDecision("before", "p", Deny))
 	// The disk fills once under a running agent, and once before one starts.
 	for round, want := range [][]string{{"before", "0"}, {"before", "0", "1"}} {

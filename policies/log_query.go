@@ -104,13 +104,23 @@ func (l *Log) Query(ctx context.Context, f Filter) (Page, error) {
 	if l.options.Dir == "" {
 		return Page{}, errors.New("it keeps no decision log; give it a --state-dir")
 	}
+	var page Page
+	err := l.inspect(func() (err error) {
+		page, err = ReadLog(ctx, l.options.Dir, f)
+		return err
+	})
+	return page, err
+}
+
+// inspect calls read, and has the writer move the store aside if that finds it unusable.
+func (l *Log) inspect(read func() error) error {
 	file, statErr := os.Stat(filepath.Join(l.options.Dir, store.File))
-	page, err := ReadLog(ctx, l.options.Dir, f)
+	err := read()
 	if statErr == nil && store.Unusable(err) {
 		select {
 		case l.broken <- brokenStore{file, err}:
 		default:
 		}
 	}
-	return page, err
+	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -211,7 +212,7 @@ func TestLogStaysWithinItsSize(t *testing.T) {
 	// The second round lowers the bound on a full store.
 	for _, bound := range []int64{4 << 20, MinLogBytes} {
 		l := openTestLog(t, LogOptions{Dir: dir, MaxBytes: bound})
-		awaitLog(t, "the store to shrink", func() bool { return directoryBytes(t, dir) <= bound })
+		<-l.verified
 		for i := range count {
 			action := Allow
 			if i%50 == 0 {
@@ -236,6 +237,7 @@ func TestLogStaysWithinItsSize(t *testing.T) {
 func TestLogMakesRoomForLargeEventsAmongSmallOnes(t *testing.T) {
 	const bound = 8 << 20
 	l := openTestLog(t, LogOptions{MaxBytes: bound})
+	<-l.verified
 	for i := range 8000 {
 		if l.Record(t.Context(), podDecision("", strconv.Itoa(i), Allow)); i%1000 == 999 {
 			awaitLog(t, "the queue to drain", func() bool { return l.others.bytes.Load() == 0 })
@@ -354,13 +356,16 @@ func TestLogMovesAnUnusableStoreAside(t *testing.T) {
 	for name, tc := range map[string]struct {
 		damage func(*testing.T, string)
 		suffix string
+		// onQuery marks damage that is not to the structure, so that only reading an event finds it.
+		onQuery bool
 	}{
-		"a ruined header":           {overwrite(0, 100), "corrupt"},
-		"ruined tables":             {overwrite(8192, 1<<20), "corrupt"},
-		"a missing table":           {change("DROP TABLE bodies"), "corrupt"},
-		"an event that is not JSON": {change("UPDATE bodies SET event = '{'"), "corrupt"},
-		"an event with no body":     {change("DELETE FROM bodies"), "corrupt"},
-		"a newer format":            {change("PRAGMA user_version = 2"), "format2"},
+		"a ruined header":                  {overwrite(0, 100), "corrupt", false},
+		"ruined tables":                    {overwrite(8192, 1<<20), "corrupt", false},
+		"a page that no write reads first": {overwrite(4*4096, 4096), "corrupt", false},
+		"a missing table":                  {change("DROP TABLE bodies"), "corrupt", false},
+		"an event that is not JSON":        {change("UPDATE bodies SET event = '{'"), "corrupt", true},
+		"an event with no body":            {change("DELETE FROM bodies"), "corrupt", true},
+		"a newer format":                   {change("PRAGMA user_version = 2"), "format2", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -372,19 +377,38 @@ func TestLogMovesAnUnusableStoreAside(t *testing.T) {
 				t.Error("the damaged store was read without an error")
 			}
 
-			// Of two processes that meet the damage, the second must not move the first one's new store.
-			logs := []*Log{openTestLog(t, LogOptions{Dir: dir}), openTestLog(t, LogOptions{Dir: dir})}
-			for _, l := range logs {
-				awaitLog(t, "a usable store", func() bool { _, err := l.Query(t.Context(), Filter{}); return err == nil })
-				l.Record(t.Context(), podDecision("after", "p", Deny))
-			}
-			expectLogged(t, dir, Filter{}, "after", "after")
+			l = openTestLog(t, LogOptions{Dir: dir})
+			awaitLog(t, "the store to be moved", func() bool {
+				if tc.onQuery {
+					_, _ = l.Query(t.Context(), Filter{})
+				}
+				return testutil.ToFloat64(l.metrics.movedAside) > 0
+			})
+			l.Record(t.Context(), podDecision("after", "p", Deny))
+			_ = l.Close()
+			expectLogged(t, dir, Filter{}, "after")
 			aside, _ := filepath.Glob(filepath.Join(dir, store.File+"."+tc.suffix+"-*Z"))
 			if len(aside) != 1 {
 				t.Errorf("moved aside: %q, want one store", aside)
 			}
 		})
 	}
+}
+
+func TestLogIsNotMovedAsideTwice(t *testing.T) {
+	dir := t.TempDir()
+	first, second := &store.Writer{Dir: dir, MaxBytes: MinLogBytes}, &store.Writer{Dir: dir, MaxBytes: MinLogBytes}
+	defer first.Close()
+	defer second.Close()
+	add := func(w *store.Writer, id string) error {
+		return w.Add([]store.Entry{{Event: fmt.Appendf(nil, `{"decision_id": %q}`, id)}})
+	}
+	err := errors.Join(add(first, "old"), add(second, "old"))
+	old, statErr := os.Stat(filepath.Join(dir, store.File))
+	if err := errors.Join(err, statErr, first.Discard(old, store.ErrDamaged), add(first, "a"), second.Discard(old, store.ErrDamaged), add(second, "b"), first.Close(), add(second, "c")); err != nil {
+		t.Fatal(err)
+	}
+	expectLogged(t, dir, Filter{}, "a", "b", "c")
 }
 
 func TestLogIsSharedByOverlappingAgents(t *testing.T) {

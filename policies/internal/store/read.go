@@ -101,6 +101,20 @@ func read(ctx context.Context, path, options string, q Query) (result Result, er
 	return result, err
 }
 
+// Verify reads the whole store in dir, to find damage in pages that no write would reach.
+func Verify(ctx context.Context, dir string) error {
+	db, err := connect(filepath.Join(dir, File), "mode=ro")
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	var verdict string
+	if err := db.QueryRowContext(ctx, `PRAGMA quick_check(1)`).Scan(&verdict); err != nil || verdict == "ok" {
+		return err
+	}
+	return fmt.Errorf("%w: %s", ErrDamaged, verdict)
+}
+
 // positions returns one match more than the limit, if there is one.
 func (q Query) positions(ctx context.Context, tx *sql.Tx) ([]int64, error) {
 	conditions, args := []string{"true"}, []any{}

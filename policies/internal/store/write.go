@@ -121,6 +121,10 @@ func (w *Writer) Trim(now time.Time) (next time.Time, err error) {
 		}
 		return nil
 	})
+	if err == nil && !next.Equal(now) {
+		// The file shrinks only when the journal is folded into it.
+		_, err = w.db.Exec(`PRAGMA wal_checkpoint(passive)`)
+	}
 	return next, err
 }
 

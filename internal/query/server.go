@@ -6,10 +6,12 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -45,10 +47,11 @@ type Server struct {
 	Log *policies.Log
 	// Routes maps a path to the function whose result is served there as JSON.
 	Routes map[string]func(context.Context) (any, error)
+	Logger *slog.Logger
 }
 
-// Serve answers queries until ctx ends, and then returns nil. If one listener
-// cannot be opened, nothing is served and the error says why.
+// Serve answers queries until ctx ends, and then returns nil. It fails at once if
+// Loopback cannot be opened, or if the socket cannot and is the only listener.
 func Serve(ctx context.Context, s Server) error {
 	handlers := map[net.Listener]http.Handler{}
 	handler := s.handler()
@@ -62,11 +65,17 @@ func Serve(ctx context.Context, s Server) error {
 	}
 	if s.StateDir != "" {
 		listener, remove, err := listenSocket(s.StateDir)
-		if err != nil {
-			return fmt.Errorf("%s: cannot serve queries: %w; --state-dir must be writable, with a path under 90 bytes", filepath.Join(s.StateDir, SocketName), err)
+		if err == nil {
+			defer remove()
+			handlers[listener] = handler
+		} else {
+			err = fmt.Errorf("%s: cannot serve queries: %w; --state-dir must be writable, with a path under 90 bytes", filepath.Join(s.StateDir, SocketName), err)
+			if len(handlers) == 0 {
+				return err
+			}
+			// A node with a full disk is one that people will want to ask.
+			go cmp.Or(s.Logger, slog.Default()).Warn("queries are served on loopback only", "error", err)
 		}
-		defer remove()
-		handlers[listener] = handler
 	}
 
 	group, ctx := errgroup.WithContext(ctx)

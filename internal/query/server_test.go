@@ -114,17 +114,13 @@ func TestLoopback(t *testing.T) {
 		}
 	}
 
-	probe, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_ = probe.Close()
-	serve(t, "a", Server{StateDir: stateDir(t), Loopback: probe.Addr().String()})
+	address := freeAddress(t)
+	serve(t, "a", Server{StateDir: stateDir(t), Loopback: address})
 	for _, tc := range []struct {
 		method, host string
 		want         int
 	}{{"GET", "localhost:1", 200}, {"GET", "[::1]:1", 200}, {"GET", "rebound.example", 403}, {"POST", "localhost", 405}} {
-		request, _ := http.NewRequestWithContext(t.Context(), tc.method, "http://"+probe.Addr().String()+"/name", nil)
+		request, _ := http.NewRequestWithContext(t.Context(), tc.method, "http://"+address+"/name", nil)
 		request.Host = tc.host
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
@@ -136,6 +132,29 @@ func TestLoopback(t *testing.T) {
 			t.Errorf("%v gave %s: %s", tc, response.Status, body)
 		}
 	}
+}
+
+func TestLoopbackIsServedWithoutASocket(t *testing.T) {
+	blocked := filepath.Join(stateDir(t), "file")
+	if err := os.WriteFile(blocked, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := Serve(t.Context(), Server{StateDir: blocked}); err == nil || !strings.Contains(err.Error(), "must be writable") {
+		t.Errorf("with no other listener it gave %v", err)
+	}
+	address := freeAddress(t)
+	go func() { _ = Serve(t.Context(), Server{StateDir: blocked, Loopback: address}) }()
+	peer := newPeer("a", func(context.Context) (net.Conn, error) { return net.Dial("tcp", address) })
+	await(t, "an answer", func() bool { return strings.Contains(get[string](t.Context(), peer, "/").Err.Error(), "not served") })
+}
+
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
 }
 
 func TestAskIsParallelAndBounded(t *testing.T) {

@@ -118,7 +118,7 @@ func replay(ctx context.Context, engine *policies.Engine, event policies.Event) 
 		if err := decode(&input, &was); err != nil {
 			return r, err
 		}
-		now := engine.DecideAt(ctx, &input, event.Timestamp).Result
+		now := engine.ReviewAt(ctx, &input, event.Timestamp).Result
 		r.NewResult, r.was, r.now, r.Changes = now, was.Action, now.Action, verdictChanges(was, now)
 	case policies.PathExclude:
 		var input policies.ExcludeInput
@@ -126,7 +126,7 @@ func replay(ctx context.Context, engine *policies.Engine, event policies.Event) 
 		if err := decode(&input, &was); err != nil {
 			return r, err
 		}
-		if input.Pods == nil && engine.State().ExcludesPods {
+		if len(input.Pods) == 0 && engine.State().ExcludesPods {
 			return r, errIncomplete
 		}
 		now, err := engine.Exclude(ctx, &input)

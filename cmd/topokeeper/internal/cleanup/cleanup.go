@@ -92,12 +92,12 @@ func (c *cleaner) run(ctx context.Context) error {
 		if err != nil || c.DryRun || last {
 			return err
 		}
-		left := false
+		waiting := false
 		for _, outcome := range c.outcomes {
-			left = left || outcome.Result == Left
+			waiting = waiting || outcome.Result == Left && outcome.Reason != cameBack
 		}
 		expired := !time.Now().Before(deadline)
-		if !deleted && (!left || expired) {
+		if !deleted && (!waiting || expired) {
 			return nil
 		}
 		last = expired

@@ -51,6 +51,9 @@ func (c *checkpoints) read() (nrt.Checkpoints, error) {
 	return all, errors.Join(cpuErr, memoryErr, deviceErr)
 }
 
+// present says that a CPU checkpoint, which a kubelet always has, has been found.
+func (c *checkpoints) present() bool { return c.files[0].data != nil }
+
 // cpusChanged returns when exclusive CPUs last changed hands, or the present time if that is not known.
 func (c *checkpoints) cpusChanged() time.Time {
 	if info, err := os.Stat(filepath.Join(c.dir, cpuFile)); err == nil && c.dir != "" && time.Since(info.ModTime()) > 0 {

@@ -127,7 +127,7 @@ func (r *Reader) Read(ctx context.Context, pods map[string]*corev1.Pod) Result {
 	}
 	result.Config, reading.Kubelet = r.config, r.config.Kubelet
 	if starting && !r.whole {
-		result.Err = partial(reading, pods)
+		result.Err = partial(reading, pods, r.saved.present() && result.CheckpointErr == nil)
 		r.whole = result.Err == nil && pods != nil
 	}
 	if result.Err == nil {
@@ -136,8 +136,8 @@ func (r *Reader) Read(ctx context.Context, pods map[string]*corev1.Pod) Result {
 	return result
 }
 
-// partial says what a kubelet that is still starting has left out.
-func partial(reading *nrt.Reading, pods map[string]*corev1.Pod) error {
+// partial says what a kubelet that is still starting has left out. Saved says that its checkpoints were read.
+func partial(reading *nrt.Reading, pods map[string]*corev1.Pod, saved bool) error {
 	if reading.Kubelet.CPUPolicy == "static" && len(reading.Allocatable.GetCpuIds()) == 0 ||
 		reading.Kubelet.MemoryPolicy == "Static" && len(reading.Allocatable.GetMemory()) == 0 {
 		return errors.New("the kubelet is starting, and offers no CPUs or memory yet")
@@ -153,7 +153,8 @@ func partial(reading *nrt.Reading, pods map[string]*corev1.Pod) error {
 			missing++
 		}
 	}
-	if missing > 0 {
+	// With the checkpoints, the API server's pods are charged whether they are listed or not. Only an empty list then hides something.
+	if missing > 0 && (len(listed) == 0 && len(reading.Checkpoints.CPUs) > 0 || !saved) {
 		return fmt.Errorf("the kubelet is starting, and does not list %d of its pods yet", missing)
 	}
 	return nil

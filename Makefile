@@ -8,6 +8,8 @@ ARCH ?= $(shell go env GOARCH)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 release := go build -ldflags '-s -w -X main.stampedVersion=$(VERSION)'
+# For its own platform, the image shares the program that `make build` links.
+image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env GOARCH)),bin,dist/linux_$(ARCH))/topokeeper
 chart := deploy/helm/topokeeper
 lab := $(CURDIR)/test/lab/numa-lab
 
@@ -51,8 +53,9 @@ generate: ## Rewrite the generated files
 	go generate ./...
 
 image: ## dist/topokeeper.tar, without a container engine; ARCH=arm64 for another architecture
-	GOOS=linux GOARCH=$(ARCH) $(release) -o dist/linux_$(ARCH)/topokeeper ./cmd/topokeeper
-	go run ./deploy/image -name $(IMAGE) -arch $(ARCH) -o dist/topokeeper.tar dist/linux_$(ARCH)/topokeeper
+	GOOS=linux GOARCH=$(ARCH) $(release) -o $(image_program) ./cmd/topokeeper
+	mkdir -p dist
+	go run ./deploy/image -name $(IMAGE) -arch $(ARCH) -o dist/topokeeper.tar $(image_program)
 
 bench: ## The benchmarks in docs/performance.md; takes BENCH_FLAGS
 	go run ./test/bench $(BENCH_FLAGS)

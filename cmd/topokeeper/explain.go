@@ -179,6 +179,10 @@ func nodeHeadroom(ctx context.Context, core corev1client.CoreV1Interface, name s
 func fitOnNode(status *query.Status, pod *corev1.Pod, headroom corev1.ResourceList) nodeFit {
 	ledger := status.Ledger
 	result := nodeFit{Kubelet: picture.Settings(ledger.Kubelet)}
+	if fault := sourceFault(status, query.SourcePodResources); fault != "" {
+		result.Fit = nrt.Fit{Node: ledger.Node, Verdict: nrt.CannotTell, Why: "the kubelet cannot be read: " + fault}
+		return result
+	}
 	if i := slices.IndexFunc(ledger.Pods, func(p nrt.Pod) bool { return p.UID != "" && p.UID == nrt.KubeletUID(pod) }); i >= 0 && pod.Spec.NodeName == ledger.Node {
 		if result.Admitted = pod.Status.StartTime != nil && pod.Status.Phase != corev1.PodFailed; !result.Admitted {
 			ledger = ledger.Without(ledger.Pods[i].Key())
@@ -186,6 +190,9 @@ func fitOnNode(status *query.Status, pod *corev1.Pod, headroom corev1.ResourceLi
 	}
 	if !result.Admitted {
 		result.Fit = ledger.Fit(pod, headroom)
+		if result.Verdict == nrt.Fits && sourceFault(status, query.SourceCheckpoints) != "" {
+			result.Notes = append(result.Notes, "the kubelet's checkpoints are not read, so what other pods' init containers hold counts as free")
+		}
 		return result
 	}
 	result.Fit = nrt.Fit{Node: ledger.Node, Verdict: nrt.Fits}

@@ -44,6 +44,7 @@ aligned, misaligned, shared (it has no exclusive CPUs) or unknown.`,
 		if len(statuses) == 0 {
 			return failures
 		}
+		source.warnIfStale(statuses)
 		containers := []placement.Container{}
 		for _, status := range statuses {
 			containers = append(containers, placement.Of(status)...)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/internal/text"
 )
 
 // nodeSource is the flags that say where to learn the state of nodes: from agents, or from this machine.
@@ -74,7 +76,7 @@ func (s *nodeSource) statuses(ctx context.Context) ([]statusAnswer, error) {
 	}
 	var err error
 	if s.asked, err = s.peers(ctx); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w\non a node, --local reads it without an agent", err)
 	}
 	answers := query.Ask[query.Status](ctx, s.asked, query.StatusPath)
 	for i, answer := range answers {
@@ -99,6 +101,24 @@ func answered(answers []statusAnswer) (statuses []*query.Status, failures error)
 		}
 	}
 	return statuses, failures
+}
+
+// sourceFault returns why one of a node's sources is not being read, if it is not.
+func sourceFault(status *query.Status, name string) string {
+	i := slices.IndexFunc(status.Sources, func(s query.Source) bool { return s.Name == name && !s.OK })
+	if i < 0 {
+		return ""
+	}
+	return cmp.Or(status.Sources[i].Detail, "turned off")
+}
+
+// warnIfStale says which nodes' kubelets cannot be read now, as what is shown of them is old or missing.
+func (s *nodeSource) warnIfStale(statuses []*query.Status) {
+	for _, status := range statuses {
+		if fault := sourceFault(status, query.SourcePodResources); fault != "" {
+			s.cmd.PrintErrln(text.Printable(status.Ledger.Node + ": who holds what is old or unknown: " + fault))
+		}
+	}
 }
 
 // restConfig is paced for a few requests about each of many nodes.

@@ -7,11 +7,15 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/testscript"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/doctor"
 	"github.com/topokeeper/topokeeper/internal/ledgertest"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/nrt"
@@ -64,6 +68,11 @@ var sampleNodes = map[string]func() *query.Status{
 		status := running(ledgertest.New("laptop", 1, 4, 0))
 		status.Ledger.Kubelet, status.Ledger.Zones[0].Reserved = nrt.Kubelet{}, nil
 		status.Containers = []query.Container{{Live: true, Container: policies.Container{Name: "redis", CPUs: []int{2, 3}}}}
+		return status
+	},
+	"stale": func() *query.Status {
+		status := running(ledgertest.New("old-1", 2, 4, 0))
+		status.Sources[4] = query.Source{Name: query.SourcePodResources, Detail: "connection refused"}
 		return status
 	},
 	"troubled": troubledNode,
@@ -142,3 +151,57 @@ func TestExplain(t *testing.T)  { nodeTranscripts(t, "explain") }
 func TestTopology(t *testing.T) { nodeTranscripts(t, "topology") }
 func TestPods(t *testing.T)     { nodeTranscripts(t, "pods") }
 func TestDoctor(t *testing.T)   { nodeTranscripts(t, "doctor") }
+
+// Several agents can be reached only through a cluster, so these views are given their answers directly.
+func TestManyNodes(t *testing.T) {
+	var answers []statusAnswer
+	var nodes []nodeTopology
+	var findings []doctor.Finding
+	for _, name := range []string{"grouped", "many-zones", "gpu", "huge", "standalone"} {
+		status := sampleNodes[name]()
+		if status.Ledger.Kubelet.Source != "" {
+			status.Ledger.Kubelet.Source = name
+		}
+		answers = append(answers, statusAnswer{Node: status.Ledger.Node, Value: *status})
+		nodes = append(nodes, nodeTopology{Ledger: status.Ledger, Largest: status.Ledger.Largest()})
+		findings = append(findings, (&doctor.Node{Name: status.Ledger.Node, Status: status}).Check(time.Now())...)
+	}
+	answers = append(answers, statusAnswer{Node: "down-1", Err: errors.New("its agent is Pending")})
+	source := nodeSource{local: true}
+	explanations := source.explain(t.Context(), []*corev1.Pod{ledgertest.Pod("ml/new", "main cpu=8 memory=8Gi")}, answers)
+
+	var got strings.Builder
+	if err := errors.Join(printTable(&got, topologyRows(nodes)), printExplanations(&got, explanations), printDiagnosis(&got, findings), explainStatus(explanations)); err != nil {
+		t.Fatal(err)
+	}
+	const golden = "testdata/many-nodes.txt"
+	if os.Getenv("UPDATE") != "" {
+		if err := os.WriteFile(golden, []byte(got.String()), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(golden)
+	if diff := cmp.Diff(string(want), got.String()); diff != "" || err != nil {
+		t.Errorf("%s: %v (-want +got):\n%s", golden, err, diff)
+	}
+}
+
+// FuzzManifestPods checks that whatever is accepted as a pod gets an answer that can be printed.
+func FuzzManifestPods(f *testing.F) {
+	f.Add(`{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {initContainers: [{resources: {limits: {cpu: 9, memory: 1.1Gi}}}], containers: [{resources: {limits: {cpu: 3, memory: 99Gi, hugepages-0: 1, nvidia.com/gpu: 3}}}]}}`)
+	f.Add(`{apiVersion: v1, kind: Pod, metadata: {name: "\e"}, spec: {resources: {limits: {cpu: 2}}, containers: [null, {name: "\e"}]}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		pods, err := manifestPods([]string{"-"}, strings.NewReader(text), "default")
+		if err != nil {
+			return
+		}
+		for _, name := range []string{"gpu", "grouped", "troubled"} {
+			var out strings.Builder
+			source := nodeSource{local: true}
+			err := printExplanations(&out, source.explain(t.Context(), pods, []statusAnswer{{Value: *sampleNodes[name]()}}))
+			if err != nil || out.Len() == 0 || strings.Contains(out.String(), "\x1b") {
+				t.Errorf("printed %q, %v", &out, err)
+			}
+		}
+	})
+}

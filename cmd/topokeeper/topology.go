@@ -50,6 +50,7 @@ Several get a row each, with the largest pod that still fits in one zone.`,
 		if len(statuses) == 0 {
 			return failures
 		}
+		source.warnIfStale(statuses)
 		var nodes []nodeTopology
 		for _, status := range statuses {
 			nodes = append(nodes, nodeTopology{status.Ledger, status.DRADevices, status.Ledger.Largest()})

@@ -70,7 +70,7 @@ func (r *report) split(status Status, check, message, otherwise string) {
 // kubelet takes nil zones for unknown ones.
 func (r *report) kubelet(k nrt.Kubelet, zones []nrt.Zone) {
 	if k.TopologyPolicy == "" {
-		r.add(Problem, "kubelet", "no kubelet has been read, so nothing here places pods by zone", "run this on a Kubernetes node, as root")
+		r.add(Problem, "kubelet", "no kubelet has been read, so nothing here places pods by zone", "mend podresources and kubelet-config; with --local, run this on a Kubernetes node, as root")
 		return
 	}
 	r.ok("kubelet", fmt.Sprintf("topology manager %s at %s scope, CPU manager %s, memory manager %s, read from %s",
@@ -78,6 +78,10 @@ func (r *report) kubelet(k nrt.Kubelet, zones []nrt.Zone) {
 	if len(zones) == 1 {
 		r.ok("zones", "the machine has one zone, so everything on it is aligned")
 		return
+	}
+	if last := len(zones) - 1; last > 0 && zones[last].KernelID >= 64 {
+		r.add(Problem, "zones", fmt.Sprintf("the machine has NUMA node %d, and the kubelet's managers handle only 0 to 63", zones[last].KernelID),
+			"keep such nodes offline, which for a GPU's memory is a setting of its driver")
 	}
 	fix := "set topologyManagerPolicy: single-numa-node in the kubelet's configuration, and restart it"
 	switch k.TopologyPolicy {
@@ -147,11 +151,14 @@ var sourceAdvice = map[string]struct{ loss, fix string }{
 }
 
 func (r *report) sources(sources []query.Source, probed bool) {
+	unreachable := slices.ContainsFunc(sources, func(s query.Source) bool { return s.Name == query.SourcePodResources && !s.OK })
 	for _, s := range sources {
 		advice := sourceAdvice[s.Name]
 		fix := cmp.Or(advice.fix, "read the agent's log")
 		switch {
 		case s.Off && probed && (s.Name == query.SourcePolicy || s.Name == query.SourcePublisher):
+		case unreachable && !s.OK && (s.Name == query.SourceKubeletConfig || s.Name == query.SourceCheckpoints):
+			r.skipped(s.Name, "it is read only once the kubelet answers")
 		case s.Off:
 			r.skipped(s.Name, strings.TrimSuffix("it is off, so "+advice.loss, ", so "))
 		case s.OK && s.Name == query.SourceKubeletConfig && !strings.Contains(s.Detail, " "):

@@ -45,11 +45,7 @@ type drawing struct {
 // Draw returns the picture of a node and its DRA devices.
 func Draw(ledger *nrt.Ledger, dra []policies.Device, colour bool) string {
 	d := &drawing{ledger: ledger, dra: dra, colour: colour, marks: map[string]byte{}, label: len("distance")}
-	for _, pod := range ledger.Pods {
-		if slices.ContainsFunc(pod.Containers, func(c nrt.Container) bool { return len(c.CPUs)+len(c.Memory)+len(c.Devices)+len(c.Claimed) > 0 }) {
-			d.marks[pod.Key()] = letters[len(d.marks)%len(letters)]
-		}
-	}
+	d.assignLetters()
 	var empty []int
 	for _, name := range ledger.ResourceNames() {
 		d.label = max(d.label, len(text.Printable(name)))
@@ -91,6 +87,32 @@ func Draw(ledger *nrt.Ledger, dra []policies.Device, colour bool) string {
 		d.WriteString("\n? there is no kubelet to say who holds it\n")
 	}
 	return d.String()
+}
+
+// assignLetters goes through the alphabet. Once that is used up, a letter repeats only in another zone, while it can.
+func (d *drawing) assignLetters() {
+	taken := map[[2]int]bool{}
+	for _, pod := range d.ledger.Pods {
+		var zones []int
+		for zone := noZone; zone < len(d.ledger.Zones); zone++ {
+			if slices.ContainsFunc(pod.Containers, func(c nrt.Container) bool { return len(d.heldIn(c, zone)) > 0 }) {
+				zones = append(zones, zone)
+			}
+		}
+		if zones == nil {
+			continue
+		}
+		letter := len(d.marks) % len(letters)
+		for range letters {
+			if slices.ContainsFunc(zones, func(zone int) bool { return taken[[2]int{zone, letter}] }) {
+				letter = (letter + 1) % len(letters)
+			}
+		}
+		for _, zone := range zones {
+			taken[[2]int{zone, letter}] = true
+		}
+		d.marks[pod.Key()] = letters[letter]
+	}
 }
 
 // Settings sums up how a kubelet places pods.
@@ -322,7 +344,7 @@ func (d *drawing) holders(zone int) {
 
 func (d *drawing) heldIn(c nrt.Container, zone int) []string {
 	var held []string
-	if zone != noZone {
+	if zone != noZone && len(c.CPUs) > 0 {
 		if cpus := cpuset.New(c.CPUs...).Intersection(cpuset.New(d.ledger.Zones[zone].CPUs...)); !cpus.IsEmpty() {
 			held = append(held, "cpu "+cpus.String())
 		}
@@ -342,11 +364,11 @@ func (d *drawing) heldIn(c nrt.Container, zone int) []string {
 			counts[device.Resource]++
 		}
 	}
-	for _, device := range d.draIn(zone) {
-		if slices.ContainsFunc(c.Claimed, func(k nrt.Claimed) bool {
-			return k.Driver == device.Driver && k.Pool == device.Pool && k.Device == device.ID
+	for _, claimed := range c.Claimed {
+		if slices.ContainsFunc(d.draIn(zone), func(device policies.Device) bool {
+			return claimed.Driver == device.Driver && claimed.Pool == device.Pool && claimed.Device == device.ID
 		}) {
-			counts[device.Driver]++
+			counts[claimed.Driver]++
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(counts)) {

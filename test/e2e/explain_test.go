@@ -110,6 +110,11 @@ func testPredictions(t *testing.T, r *rand.Rand, count int, wide bool) {
 	verdicts := map[nrt.Verdict]int{}
 	for i := range count {
 		pod := randomPod(r, fmt.Sprint("random-", i), wide)
+		if wide && i == 0 {
+			// Only an empty node takes a pod that spans its zones, and chance seldom leaves it so.
+			pod.Spec.InitContainers, pod.Spec.Containers[0].Resources = nil, pinned("main", 5, "3200Mi").Resources
+			pod.Spec.Containers = pod.Spec.Containers[:1]
+		}
 		manifest, err := json.Marshal(pod)
 		must(t, err)
 		out, _ := run(string(manifest), cli, "explain", "-f", "-", "-o", "json") // The status repeats the verdict.

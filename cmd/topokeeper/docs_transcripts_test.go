@@ -13,6 +13,8 @@ import (
 // The transcripts are held to the commands' output, and the docs here to the transcripts.
 func TestDocsShowRealOutput(t *testing.T) {
 	for _, tc := range []struct{ page, script, file string }{
+		{"README.md", "topology/picture.txtar", "gpu.txt"},
+		{"README.md", "explain/gpus.txtar", "split.txt"},
 		{"docs/explain.md", "explain/gpus.txtar", "split.txt"},
 		{"docs/topology.md", "topology/picture.txtar", "gpu.txt"},
 		{"docs/topology.md", "pods/verdicts.txtar", "gpu.txt"},

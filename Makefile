@@ -49,7 +49,7 @@ lint: ## Needs golangci-lint, opa, helm, kubectl, promtool and shellcheck
 	kubectl kustomize deploy/kustomize >/dev/null
 	shellcheck .ci/run deploy/kustomize/render $(lab) test/lab/guest/bin/*
 
-generate: ## Rewrite the generated files
+generate: ## Rewrite the generated files; needs helm, clang, llvm-strip and libbpf's headers
 	go generate ./...
 
 image: ## dist/topokeeper.tar, without a container engine; ARCH=arm64 for another architecture

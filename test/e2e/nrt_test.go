@@ -57,8 +57,7 @@ func TestObjectFollowsPods(t *testing.T) {
 }
 
 func TestExcludeRuleAppliesLive(t *testing.T) {
-	before, err := agentPod()
-	must(t, err)
+	before := agentPID(t)
 	t.Run("excluded", func(t *testing.T) {
 		setPolicies(t, map[string]string{"exclude.rego": `package topokeeper.exclude
 
@@ -78,8 +77,7 @@ resources contains name if {
 func TestObjectFollowsKubeletRestart(t *testing.T) {
 	awaitAttribute(t, "topologyManagerPolicy", "single-numa-node")
 	awaitAttribute(t, "topologyManagerScope", "container")
-	before, err := agentPod()
-	must(t, err)
+	before := agentPID(t)
 
 	reconfigureKubelet(t, map[string]any{"topologyManagerPolicy": "restricted", "topologyManagerScope": "pod"})
 	awaitAttribute(t, "topologyManagerPolicy", "restricted")
@@ -87,12 +85,14 @@ func TestObjectFollowsKubeletRestart(t *testing.T) {
 	requireSameAgent(t, before)
 }
 
-// requireSameAgent fails if the agent has restarted since its pod was read.
-func requireSameAgent(t *testing.T, before *corev1.Pod) {
+func agentPID(t *testing.T) string {
 	t.Helper()
-	after, err := agentPod()
-	must(t, err)
-	if was, is := before.Status.ContainerStatuses[0].ContainerID, after.Status.ContainerStatuses[0].ContainerID; was != is {
-		t.Errorf("the agent restarted: its container was %s and is %s", was, is)
+	return onNode(t, "pid="+agentProcess+" && kill -0 $pid && printf $pid")
+}
+
+func requireSameAgent(t *testing.T, pid string) {
+	t.Helper()
+	if now := agentPID(t); now != pid {
+		t.Errorf("the agent restarted: it was process %s and is %s", pid, now)
 	}
 }

@@ -55,8 +55,7 @@ func TestPodsStartThroughFaults(t *testing.T) {
 	awaitAgent(t)
 
 	t.Log("containerd restarts while a pod starts")
-	before, err := agentPod()
-	must(t, err)
+	before := agentPID(t)
 	third := newPod("while-restarting", pinned("app", 1, "64Mi"))
 	third.Spec.RestartPolicy = corev1.RestartPolicyAlways
 	stopDaemon(t, "containerd")

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/topokeeper/topokeeper/hardware/internal/cgroup"
 )
@@ -103,13 +104,32 @@ func (c Cgroup) Memory(hugepageSizes []int64) (map[int]int64, error) {
 
 // readParsed reads a kernel file and parses it.
 func readParsed[T any](file string, parse func(string) (T, error)) (T, error) {
-	data, err := os.ReadFile(file)
+	data, err := readSmall(file)
 	if err != nil {
-		return *new(T), err
+		return *new(T), &fs.PathError{Op: "read", Path: file, Err: err}
 	}
-	value, err := parse(strings.TrimSpace(string(data)))
+	value, err := parse(strings.TrimSpace(data))
 	if err != nil {
 		err = fmt.Errorf("%s: %w", file, err)
 	}
 	return value, err
+}
+
+// readSmall makes less than half the system calls of os.ReadFile, which offers
+// each file to the poller. An audit reads three files for each container.
+func readSmall(file string) (string, error) {
+	fd, err := syscall.Open(file, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return "", err
+	}
+	defer syscall.Close(fd) //nolint:errcheck // Nothing was written.
+	var data string
+	var buffer [4096]byte
+	for {
+		n, err := syscall.Read(fd, buffer[:])
+		if n <= 0 {
+			return data, err
+		}
+		data += string(buffer[:n])
+	}
 }

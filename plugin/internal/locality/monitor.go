@@ -227,7 +227,6 @@ func (m *Monitor) startCounting(f *followed) {
 	switch {
 	case err == nil:
 		f.counted, f.older, f.newer = true, mark{at: m.now()}, mark{at: m.now()}
-		m.readAt = time.Time{}
 	case errors.Is(err, hardware.ErrCountersFull):
 		if !f.refused {
 			f.refused = true

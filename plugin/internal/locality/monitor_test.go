@@ -276,6 +276,7 @@ func TestAThousandContainersLeaveNothingBehind(t *testing.T) {
 			kernel.Must(t, os.Remove(filepath.Join(top.Dir, strconv.Itoa(i-100))))
 		}
 	}
+	f.pass(time.Minute)
 	f.expect("topokeeper_ebpf_map_", map[string]float64{"entries": 100, "full_total": 0})
 	if got := len(f.series("topokeeper_container_cpu_seconds_total")); got != 200 {
 		t.Errorf("%d series for 100 containers in two zones", got)

@@ -125,7 +125,7 @@ func (d *deciding) serve(ctx context.Context, healthy, ready func() error, route
 	}
 	all.Go(func() error {
 		// The query API is for people. Without it, as on a full disk, the real work goes on.
-		err := query.Serve(ctx, query.Server{StateDir: d.policy.StateDir, Loopback: d.queryListen, Log: d.log, Routes: routes})
+		err := query.Serve(ctx, query.Server{StateDir: d.policy.StateDir, Loopback: d.queryListen, Log: d.log, Routes: routes, Logger: d.logger})
 		if err != nil {
 			d.logger.Warn("the query API is not served, so topokeeper's commands cannot reach this process", "error", err)
 		}

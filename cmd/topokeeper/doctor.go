@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/doctor"
+	"github.com/topokeeper/topokeeper/internal/coreapi"
 	"github.com/topokeeper/topokeeper/internal/query"
 )
 
@@ -107,7 +107,7 @@ func (s *nodeSource) diagnose(ctx context.Context) ([]doctor.Finding, error) {
 	return findings, nil
 }
 
-func (s *nodeSource) reachCluster(ctx context.Context) (corev1client.CoreV1Interface, *doctor.Cluster, error) {
+func (s *nodeSource) reachCluster(ctx context.Context) (*coreapi.Client, *doctor.Cluster, error) {
 	core, err := s.core()
 	if err != nil {
 		return nil, nil, err
@@ -124,7 +124,7 @@ func (s *nodeSource) reachCluster(ctx context.Context) (corev1client.CoreV1Inter
 }
 
 // nodesWithoutAgent returns the chosen Linux nodes that are not among those asked.
-func (s *nodeSource) nodesWithoutAgent(ctx context.Context, core corev1client.CoreV1Interface, asked []*doctor.Node) ([]string, error) {
+func (s *nodeSource) nodesWithoutAgent(ctx context.Context, core *coreapi.Client, asked []*doctor.Node) ([]string, error) {
 	selector := strings.TrimSuffix(corev1.LabelOSStable+"!=windows,"+s.selection.NodeSelector, ",")
 	names, err := listNames(ctx, core.RESTClient().Get().Resource("nodes").Param("labelSelector", selector))
 	if err != nil {
@@ -145,7 +145,7 @@ func (s *nodeSource) nodesWithoutAgent(ctx context.Context, core corev1client.Co
 }
 
 // examineNode adds what the API server knows.
-func examineNode(ctx context.Context, core corev1client.CoreV1Interface, cluster *doctor.Cluster, node *doctor.Node) {
+func examineNode(ctx context.Context, core *coreapi.Client, cluster *doctor.Cluster, node *doctor.Node) {
 	object, err := core.Nodes().Get(ctx, node.Name, metav1.GetOptions{})
 	if err != nil {
 		node.APIErr = err

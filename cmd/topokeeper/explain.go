@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/picture"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/placement"
+	"github.com/topokeeper/topokeeper/internal/coreapi"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies"
@@ -71,7 +71,7 @@ Exit status: 0 if each pod fits on some node, 1 if one fits on none, 2 if there 
 		}
 		return cmp.Or(*namespace, metav1.NamespaceDefault)
 	}
-	completePods := source.completeNames(func(ctx context.Context, core corev1client.CoreV1Interface) ([]string, error) {
+	completePods := source.completeNames(func(ctx context.Context, core *coreapi.Client) ([]string, error) {
 		return listNames(ctx, core.RESTClient().Get().Namespace(podNamespace()).Resource("pods"))
 	})
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -136,7 +136,7 @@ func (s *nodeSource) explain(ctx context.Context, pods []*corev1.Pod, answers []
 	for i, pod := range pods {
 		explanations[i] = explanation{Pod: pod.Namespace + "/" + pod.Name, Rejection: s.rejectionOf(ctx, pod), Nodes: make([]nodeFit, len(answers))}
 	}
-	var core corev1client.CoreV1Interface
+	var core *coreapi.Client
 	if !s.onNode() {
 		core, _ = s.core() // The agents were found with the same configuration.
 	}
@@ -161,7 +161,7 @@ func (s *nodeSource) explain(ctx context.Context, pods []*corev1.Pod, answers []
 }
 
 // nodeHeadroom returns what the node's pods, other than the one in question, have left unrequested.
-func nodeHeadroom(ctx context.Context, core corev1client.CoreV1Interface, name string, subject *corev1.Pod) (corev1.ResourceList, error) {
+func nodeHeadroom(ctx context.Context, core *coreapi.Client, name string, subject *corev1.Pod) (corev1.ResourceList, error) {
 	if core == nil {
 		return nil, errors.New("only the API server knows them")
 	}

@@ -12,8 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/topokeeper/topokeeper/internal/coreapi"
 )
 
 const (
@@ -38,7 +39,7 @@ type Selection struct {
 // Find returns the chosen peers, to be reached by port-forward. A chosen node
 // with no running agent is among them, and answers with an error that says so.
 func Find(ctx context.Context, config *rest.Config, s Selection) ([]Peer, error) {
-	client, err := corev1client.NewForConfig(config)
+	client, err := coreapi.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}

@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/topokeeper/topokeeper/internal/coreapi"
 	"github.com/topokeeper/topokeeper/internal/watched"
 )
 
@@ -29,29 +29,22 @@ type Cluster struct {
 // Watch follows the named node until ctx ends. It calls changed, which must not
 // block, after each change that matters to placement or to policy.
 func Watch(ctx context.Context, config *rest.Config, node string, changed func()) (*Cluster, error) {
-	// client-go's own scheme would register every API group, on every node.
-	scheme := runtime.NewScheme()
-	if err := corev1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
 	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	client, err := rest.RESTClientFor(config)
+	core, err := coreapi.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{name: node}
-	if c.events, err = startRecorder(ctx, config, scheme, node); err != nil {
+	if c.events, err = startRecorder(ctx, config, node); err != nil {
 		return nil, err
 	}
 
 	c.nodes.Reduce, c.nodes.Same, c.nodes.Changed = reduceNode, sameNode, changed
 	c.pods.Reduce, c.pods.Same, c.pods.Changed = reducePod, samePod, changed
-	go c.nodes.Run(ctx, cache.NewListWatchFromClient(client, "nodes", "", fields.OneTermEqualSelector(metav1.ObjectNameField, node)), &corev1.Node{})
-	go c.pods.Run(ctx, cache.NewListWatchFromClient(client, "pods", "", fields.OneTermEqualSelector("spec.nodeName", node)), &corev1.Pod{})
+	go c.nodes.Run(ctx, cache.NewListWatchFromClient(core.RESTClient(), "nodes", "", fields.OneTermEqualSelector(metav1.ObjectNameField, node)), &corev1.Node{})
+	go c.pods.Run(ctx, cache.NewListWatchFromClient(core.RESTClient(), "pods", "", fields.OneTermEqualSelector("spec.nodeName", node)), &corev1.Pod{})
 	return c, nil
 }
 

@@ -5,27 +5,28 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
+
+	"github.com/topokeeper/topokeeper/internal/coreapi"
 )
 
 // maxEventMessage is the API server's limit on the note of an Event.
 const maxEventMessage = 1024
 
 // startRecorder limits Events to 10 at once and then one a minute for each object, and to 5 a second in all.
-func startRecorder(ctx context.Context, config *rest.Config, scheme *runtime.Scheme, node string) (record.EventRecorder, error) {
+func startRecorder(ctx context.Context, config *rest.Config, node string) (record.EventRecorder, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.Timeout = 5, 10, 10*time.Second
-	client, err := rest.RESTClientFor(config)
+	core, err := coreapi.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	limits := record.CorrelatorOptions{LRUCacheSize: 512, BurstSize: 10, QPS: 1.0 / 60}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(limits))
-	broadcaster.StartRecordingToSink(eventSink{ctx, client})
-	return broadcaster.NewRecorder(scheme, corev1.EventSource{Component: "topokeeper", Host: node}), nil
+	broadcaster.StartRecordingToSink(eventSink{ctx, core.RESTClient()})
+	return broadcaster.NewRecorder(coreapi.Scheme, corev1.EventSource{Component: "topokeeper", Host: node}), nil
 }
 
 // WarnPod records a warning on a pod. It never waits; Events past the limits are dropped.

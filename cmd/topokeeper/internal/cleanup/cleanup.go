@@ -18,10 +18,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/topokeeper/topokeeper/internal/coreapi"
 	"github.com/topokeeper/topokeeper/internal/query"
 )
 
@@ -58,7 +58,7 @@ type Options struct {
 
 type cleaner struct {
 	Options
-	core     corev1client.CoreV1Interface
+	core     *coreapi.Client
 	meta     metadata.Interface
 	objects  metadata.ResourceInterface
 	outcomes map[string]Outcome
@@ -68,7 +68,7 @@ type cleaner struct {
 func Run(ctx context.Context, config *rest.Config, o Options) ([]Outcome, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Timeout = -1, time.Minute
-	core, err := corev1client.NewForConfig(config)
+	core, err := coreapi.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}

@@ -103,7 +103,8 @@ func TestLocalityOfAPinnedContainer(t *testing.T) {
 		awaitMetric(t, 10, unbounded, seconds, mine)
 		before, err := readNRT()
 		must(t, err)
-		awaitMetric(t, 30, unbounded, seconds, mine)
+		// Counting begins when the agent hears of the start, which under emulation can be over a second late.
+		awaitMetric(t, 60, unbounded, seconds, mine)
 		total, inZone, early, late := read()
 		check(t, total, inZone, early, late)
 		after, err := readNRT()

@@ -29,16 +29,15 @@ func TestObjectFollowsPods(t *testing.T) {
 	must(t, err)
 	memory := available(idle, "memory")
 
-	// Only node-1 has four CPUs to give.
-	big := startPod(t, newPod("big", pinned("app", 4, "256Mi")))
-	awaitAvailable(t, "cpu", 3, 0)
-	awaitAvailable(t, "memory", memory[0], memory[1]-256*mebibyte)
-
-	// The kubelet lists one CPU for this pod, and goes on holding the two of its init container.
+	// The kubelet lists one CPU for this pod, and goes on holding the three of its init container.
 	prepared := newPod("prepared", pinned("app", 1, "64Mi"))
-	prepared.Spec.InitContainers = []corev1.Container{pinned("init", 2, "64Mi", "true")}
+	prepared.Spec.InitContainers = []corev1.Container{pinned("init", 3, "64Mi", "true")}
 	prepared = startPod(t, prepared)
-	awaitAvailable(t, "cpu", 1, 0)
+	awaitAvailable(t, "cpu", 0, 4)
+
+	big := startPod(t, newPod("big", pinned("app", 3, "256Mi")))
+	awaitAvailable(t, "cpu", 0, 1)
+	awaitAvailable(t, "memory", memory[0]-64*mebibyte, memory[1]-256*mebibyte)
 	awaitAttribute(t, podfingerprint.Attribute, fingerprint(t, big, prepared))
 
 	// The kubelet agrees that only one is free.
@@ -48,7 +47,7 @@ func TestObjectFollowsPods(t *testing.T) {
 	}
 
 	deletePod(t, prepared, extra)
-	awaitAvailable(t, "cpu", 3, 0)
+	awaitAvailable(t, "cpu", 3, 1)
 
 	// A pod that has finished holds nothing, although the memory manager's checkpoint still has it.
 	onNode(t, fmt.Sprintf("kill $(head -qn 1 /sys/fs/cgroup/kubepods/pod%s/*/cgroup.procs)", big.UID))

@@ -6,6 +6,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
@@ -46,6 +48,7 @@ namespace (KUBERNETES_NAMESPACE).`,
 		ctx, cancel := context.WithCancel(cmd.Context())
 		defer cancel()
 		applyNFD()
+		stayLean()
 		if o.Cluster, err = clusterIfAny(cluster); err != nil {
 			return err
 		}
@@ -83,6 +86,17 @@ namespace (KUBERNETES_NAMESPACE).`,
 		})
 	}
 	return cmd
+}
+
+// stayLean sets Go's runtime up for a small guest on a large machine, unless the environment says otherwise.
+func stayLean() {
+	// On hundreds of CPUs, Go would keep a cache for each, and wake a quarter of them for every collection.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 }
 
 // clusterIfAny returns nil on a machine that is not part of a cluster.

@@ -122,7 +122,7 @@ func readSmall(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer syscall.Close(fd) //nolint:errcheck // Nothing was written.
+	defer syscall.Close(fd)
 	var data string
 	var buffer [4096]byte
 	for {

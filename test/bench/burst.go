@@ -51,12 +51,12 @@ func (b *bench) burst(ctx context.Context, s *stage) (lag time.Duration, writes 
 		return 0, 0, err
 	}
 
-	// The runtime follows the kubelet at its own pace.
+	// The runtime and the pods' statuses follow the kubelet at their own pace.
 	admitted, started := make(chan sim.Pod, len(pods)), make(chan error)
 	go func() {
 		var err error
 		for pod := range admitted {
-			err = cmp.Or(err, s.run(ctx, pod))
+			err = cmp.Or(err, s.run(ctx, pod), s.report(ctx, pod))
 		}
 		started <- err
 	}()
@@ -75,7 +75,7 @@ func (b *bench) burst(ctx context.Context, s *stage) (lag time.Duration, writes 
 		log.Printf("%s's burst took %s and not 1 s: the machine is too busy for this row", s.exporter.name, ms(took))
 	}
 	seen, err := s.awaitRight(ctx, last)
-	if err = cmp.Or(err, s.report(ctx, pods...)); err != nil {
+	if err != nil {
 		return 0, 0, err
 	}
 	after, err := b.settledWrites(ctx)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/topokeeper/topokeeper/internal/query"
@@ -23,7 +24,7 @@ func (b *bench) measureMemory(ctx context.Context) error {
 	batches := b.lifecycles / (perPod * batch)
 	var resident []int64
 	for i := range batches {
-		old := append(s.pods[:0:0], s.pods[s.base:]...)
+		old := slices.Clone(s.pods[s.base:])
 		pods, err := s.schedule(ctx, batch, perPod-1)
 		if err != nil {
 			return err

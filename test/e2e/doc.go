@@ -18,10 +18,10 @@
 // that changes something registers the undoing itself, and returns once the change is in force.
 // Helpers that take t fail the test. Those that return an error are for use inside eventually.
 //
-//	harness_test.go          run, kubectl, helm, topokeeper, apply, eventually, upgrade, and the client core
+//	harness_test.go          run, kubectl, helm, topokeeper, apply, eventually, and the client core
 //	harness_pods_test.go     newPod, pinned, shared, createPod, startPod, awaitPod, deletePod, podEvents, awaitEvent
-//	harness_agent_test.go    readNRT, awaitAvailable, awaitAttribute, setPolicies, setConfig, metric, agentPod, killAgent
-//	harness_node_test.go     onNode, copyToNode, writeOnNode, buildProgram, loadImage, reconfigureKubelet, restartDaemon
+//	harness_agent_test.go    readNRT, awaitAvailable, awaitAttribute, setPolicies, metric, agentPod, killAgent
+//	harness_node_test.go     onNode, copyToNode, writeOnNode, buildProgram, reconfigureKubelet, restartDaemon
 //
 // Everything is slow under emulation: a pod's life takes ten seconds, and a kubelet restart twice that.
 package e2e

@@ -175,12 +175,6 @@ func setPolicies(t *testing.T, files map[string]string) {
 	setVolume(t, "policies", files)
 }
 
-// setConfig is setPolicies for the agent's --config file.
-func setConfig(t *testing.T, yaml string) {
-	t.Helper()
-	setVolume(t, "config", map[string]string{"config.yaml": yaml})
-}
-
 func setVolume(t *testing.T, volume string, files map[string]string) {
 	t.Helper()
 	old, err := core.ConfigMaps(release).Get(t.Context(), release+"-"+volume, metav1.GetOptions{})

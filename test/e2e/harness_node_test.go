@@ -50,17 +50,6 @@ func buildProgram(t *testing.T, pkg string) string {
 	return program
 }
 
-// loadImage gives the node an image that runs a static program, and returns the image's name.
-// The image's user is not root.
-func loadImage(t *testing.T, program string) string {
-	t.Helper()
-	name := "localhost/" + filepath.Base(program) + ":e2e"
-	archive := filepath.Join(t.TempDir(), filepath.Base(program)+"-e2e.tar")
-	mustRun(t, "go", "run", repoRoot+"/deploy/image", "-name", name, "-o", archive, program)
-	mustRun(t, labScript, "load", archive)
-	return name
-}
-
 // reconfigureKubelet restarts the kubelet with some top-level settings changed, such as
 // {"topologyManagerScope": "pod"}, until the test ends. However often a test calls it, one restart undoes it all.
 func reconfigureKubelet(t *testing.T, settings map[string]any) {

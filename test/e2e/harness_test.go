@@ -71,13 +71,6 @@ func install(flags ...string) error {
 	return err
 }
 
-// upgrade runs helm upgrade with flags such as "--set", "ebpf.enabled=false", until the test ends.
-func upgrade(t *testing.T, flags ...string) {
-	t.Helper()
-	t.Cleanup(func() { must(t, install()) })
-	must(t, install(flags...))
-}
-
 // run returns a program's standard output. The error of a failure holds its standard error too.
 func run(stdin, program string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -49,6 +50,8 @@ type Agent struct {
 
 	// wake rouses the loop. runtimeEvent does too, and says that the kubelet may follow without a sign.
 	wake, runtimeEvent wake.Signal
+	// written follows each write of the object.
+	written wake.Signal
 	// The others rouse the goroutines that work from its snapshots.
 	refollow, relist, reprint, auditNow, auditLater wake.Signal
 }
@@ -59,7 +62,7 @@ func New(ctx context.Context, o Options) (*Agent, error) {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	a := &Agent{
 		o: o, sources: newSources(o.Logger),
-		wake: wake.New(), runtimeEvent: wake.New(),
+		wake: wake.New(), runtimeEvent: wake.New(), written: wake.New(),
 		refollow: wake.New(), relist: wake.New(), reprint: wake.New(), auditNow: wake.New(), auditLater: wake.New(),
 	}
 	a.containers = containers.NewStore(func() {
@@ -92,7 +95,10 @@ func New(ctx context.Context, o Options) (*Agent, error) {
 		if a.publisher, err = nrt.NewPublisher(o.Cluster, o.Node); err != nil {
 			return nil, err
 		}
-		a.publisher.Wrote = a.metrics.wrote
+		a.publisher.Wrote = func(took time.Duration, err error) {
+			a.metrics.wrote(took, err)
+			a.written.Raise()
+		}
 		a.publisher.Changed = func() { a.sources.set(query.SourcePublisher, "", a.publisher.Err()) }
 	}
 	a.declareSources()

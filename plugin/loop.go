@@ -28,6 +28,8 @@ const (
 	changeBurst, changeGap = 2, 115 * time.Millisecond
 	// The kubelet admits and releases up to several seconds after the event that announces it, with no event of its own.
 	followUpFor = 10 * time.Second
+	// writeHeadStart is the longest that a pass waits for its write.
+	writeHeadStart = 25 * time.Millisecond
 )
 
 // loop makes a pass whenever something may have changed.
@@ -122,6 +124,7 @@ func (a *Agent) pass(ctx context.Context) *snapshot {
 	}
 
 	// 4. Put it in force.
+	a.written.Take()
 	if a.publisher != nil && next.stale == nil {
 		a.publisher.Set(next.object)
 	} else if a.publisher != nil {
@@ -129,6 +132,14 @@ func (a *Agent) pass(ctx context.Context) *snapshot {
 	}
 	next.index(previous)
 	a.current.Store(&next)
+	a.metrics.passSeconds.Observe(time.Since(start).Seconds())
+	if a.publisher != nil && next.object != previous.object {
+		// Nothing read now could be sent before this write ends, so leave it the CPU.
+		select {
+		case <-a.written:
+		case <-time.After(writeHeadStart):
+		}
+	}
 	a.announce(previous, &next)
 
 	// 5. Tell those who keep state of their own.
@@ -145,7 +156,6 @@ func (a *Agent) pass(ctx context.Context) *snapshot {
 	if !errors.Is(apiErr, watched.ErrNotYet) {
 		a.sources.set(query.SourceAPIServer, "", apiErr)
 	}
-	a.metrics.passed(time.Since(start))
 	return &next
 }
 

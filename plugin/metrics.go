@@ -47,8 +47,6 @@ func newMetrics(a *Agent) *metrics {
 	return m
 }
 
-func (m *metrics) passed(took time.Duration) { m.passSeconds.Observe(took.Seconds()) }
-
 func (m *metrics) wrote(took time.Duration, err error) {
 	m.writeSeconds.Observe(took.Seconds())
 	if err != nil {

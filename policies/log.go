@@ -27,6 +27,9 @@ const (
 	queueEvents = 4096
 	queueBytes  = 8 << 20
 	batchEvents = 64
+	// containerEventBytes is about the size of a decision on a container.
+	containerEventBytes = 2 << 10
+	gatherFor           = 50 * time.Millisecond
 	// trimPause leaves the lock to another process between the steps of a long trim.
 	trimPause = time.Millisecond
 )
@@ -80,6 +83,16 @@ type logEntry struct {
 	store.Entry
 	// done, if set, is closed once the entry is committed or lost.
 	done chan struct{}
+	// later, if set, is a decision that the writer has yet to turn into Entry.
+	later *Decision
+}
+
+// size is what an entry counts for in its queue.
+func (e *logEntry) size() int64 {
+	if e.later != nil {
+		return containerEventBytes
+	}
+	return int64(len(e.Event))
 }
 
 // OpenLog starts a log. If the store cannot be opened, it tries again with each event.
@@ -117,8 +130,14 @@ func OpenLog(o LogOptions) *Log {
 func (l *Log) Node() string { return l.options.Node }
 
 // Record logs a decision, without the secrets in its objects. It returns from a denial
-// once that is committed, or has failed, or ctx has ended. Other decisions are queued.
+// once that is committed, or has failed, or ctx has ended. Other decisions are queued,
+// and their input must not change afterwards.
 func (l *Log) Record(ctx context.Context, d Decision) {
+	// The runtime is waiting, and a container's input is small, so the writer encodes it.
+	if d.Result.Action != Deny && d.Input != nil && d.Input.At == AtNode && l.options.Dir != "" {
+		l.enqueue(&l.others, logEntry{later: &d})
+		return
+	}
 	event, entry, err := l.decisionEvent(d)
 	if d.Result.Action != Deny {
 		l.submit(&l.others, event, logEntry{Entry: entry}, err)
@@ -142,6 +161,11 @@ func (l *Log) Note(path, revision, namespace, pod string, input, result any) {
 
 // submit exports an event and reports whether it was queued for the store.
 func (l *Log) submit(q *logQueue, event Event, entry logEntry, err error) bool {
+	return l.export(event, err) && l.options.Dir != "" && l.enqueue(q, entry)
+}
+
+// export reports whether there is an event: err is the outcome of encoding it.
+func (l *Log) export(event Event, err error) bool {
 	if err != nil {
 		l.metrics.lost.WithLabelValues(lostEncoding).Inc()
 		l.complain(err)
@@ -150,12 +174,13 @@ func (l *Log) submit(q *logQueue, event Event, entry logEntry, err error) bool {
 	if l.options.Export != nil {
 		l.options.Export(event)
 	}
-	if l.options.Dir == "" {
-		return false
-	}
+	return true
+}
+
+func (l *Log) enqueue(q *logQueue, entry logEntry) bool {
 	l.closing.RLock()
 	defer l.closing.RUnlock()
-	size := int64(len(entry.Event))
+	size := entry.size()
 	if q.bytes.Add(size) <= queueBytes && !l.closed {
 		select {
 		case q.entries <- entry:
@@ -198,6 +223,7 @@ func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
 		case entry := <-l.denials.entries:
 			l.commit(w, &l.denials, entry)
 		case entry := <-l.others.entries:
+			l.gather(w)
 			l.commit(w, &l.others, entry)
 		case <-timer.C:
 			nextTrim = l.trim(w)
@@ -222,24 +248,44 @@ func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
 	}
 }
 
+// gather lets more events join one that no caller waits for, unless a batch is there already. A
+// commit for each would take the CPU just as the container is being answered. Denials go ahead.
+func (l *Log) gather(w *store.Writer) {
+	enough := time.After(gatherFor)
+	for len(l.others.entries) < batchEvents {
+		select {
+		case entry := <-l.denials.entries:
+			l.commit(w, &l.denials, entry)
+		case <-enough:
+			return
+		case <-l.stop:
+			return
+		}
+	}
+}
+
 // commit writes first, and whatever waits behind it, in one transaction.
 func (l *Log) commit(w *store.Writer, q *logQueue, first logEntry) {
-	batch, size := []logEntry{first}, len(first.Event)
-	for len(q.entries) > 0 && len(batch) < batchEvents && size < w.BatchBytes() {
+	batch, size := []logEntry{first}, first.size()
+	for len(q.entries) > 0 && len(batch) < batchEvents && size < int64(w.BatchBytes()) {
 		entry := <-q.entries
-		batch, size = append(batch, entry), size+len(entry.Event)
+		batch, size = append(batch, entry), size+entry.size()
 	}
-	entries := make([]store.Entry, len(batch))
-	for i, entry := range batch {
-		entries[i] = entry.Entry
+	entries := make([]store.Entry, 0, len(batch))
+	for _, entry := range batch {
+		if entry.later == nil {
+			entries = append(entries, entry.Entry)
+		} else if event, encoded, err := l.decisionEvent(*entry.later); l.export(event, err) {
+			entries = append(entries, encoded)
+		}
 	}
 	if err := w.Add(entries); err != nil {
-		l.metrics.lost.WithLabelValues(lostStore).Add(float64(len(batch)))
+		l.metrics.lost.WithLabelValues(lostStore).Add(float64(len(entries)))
 		l.complain(err)
 	} else {
-		l.metrics.written.Add(float64(len(batch)))
+		l.metrics.written.Add(float64(len(entries)))
 	}
-	q.bytes.Add(-int64(size))
+	q.bytes.Add(-size)
 	for _, entry := range batch {
 		if entry.done != nil {
 			close(entry.done)

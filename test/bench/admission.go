@@ -80,14 +80,29 @@ func (b *bench) measureAdmission(ctx context.Context) error {
 			times[side] = append(times[side], time.Since(begin))
 		}
 	}
+	// As when the containers of many pods start together, and no CPU has gone to sleep.
+	var busy [2][]time.Duration
+	for side, runtime := range []*sim.Runtime{s.node.Runtime, bare.Runtime} {
+		for i := range creations {
+			pod := s.pods[i%len(s.pods)]
+			request := s.node.Runtime.Request(pod, pod.Containers[0])
+			begin := time.Now()
+			if err := runtime.Create(ctx, request); err != nil {
+				return err
+			}
+			busy[side] = append(busy[side], time.Since(begin))
+		}
+	}
 	page, err := process.Get(ctx, s.listen, "/metrics")
-	if judged := sum(page, admissions); err != nil || judged != creations {
-		return cmp.Or(err, fmt.Errorf("the agent judged %v containers of %d", judged, creations))
+	if judged := sum(page, admissions); err != nil || judged != 2*creations {
+		return cmp.Or(err, fmt.Errorf("the agent judged %v containers of %d", judged, 2*creations))
 	}
 	p50, p99 := median(times[0]), quantile(times[0], 0.99)
 	b.table.add(
 		line{"CreateContainer through NRI, median", ms(median(times[1])), []string{ms(p50)}, "0.5 ms", p50 <= 500*time.Microsecond},
 		line{"  99th percentile", ms(quantile(times[1], 0.99)), []string{ms(p99)}, "3 ms", p99 <= 3*time.Millisecond},
+		line{measure: "  back to back, median", floor: ms(median(busy[1])), figures: []string{ms(median(busy[0]))}},
+		line{measure: "  back to back, 99th percentile", floor: ms(quantile(busy[1], 0.99)), figures: []string{ms(quantile(busy[0], 0.99))}},
 	)
 	return nil
 }

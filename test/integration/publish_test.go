@@ -245,3 +245,36 @@ func (r *rig) overwrite(manager, fields string) {
 	_, err := r.api.NRTs().Patch(r.ctx, r.name, types.ApplyPatchType, []byte(body), metav1.PatchOptions{FieldManager: manager, Force: new(true)})
 	must(r.t, err)
 }
+
+// The figures for a fleet in docs/performance.md rest on these.
+func TestWhatOneNodeAsksOfTheServer(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	const objects = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies"
+	eventually(t, "the watches", func() error {
+		watches := slices.DeleteFunc(r.gate.Requests(), func(request string) bool { return !strings.HasPrefix(request, "WATCH") })
+		slices.Sort(watches)
+		return differ([]string{"WATCH /api/v1/nodes", "WATCH /api/v1/pods", "WATCH " + objects}, slices.Compact(watches))
+	})
+	t.Logf("at start: %q", r.gate.Requests())
+
+	started := len(r.gate.Requests())
+	pod := r.bind(r.Pinned("a", 2))
+	r.awaitCounted("a")
+	must(t, r.Kubelet.Admit(pod))
+	r.awaitCounted()
+	must(t, api.SetPhase(r.ctx, r.name, "a", corev1.PodRunning))
+	r.awaitCounted("a")
+	must(t, r.Kubelet.Release(pod))
+	r.awaitAvailable("cpu", 7, 8)
+	must(t, api.DeletePod(r.ctx, r.name, "a"))
+	r.awaitCounted()
+	life := slices.DeleteFunc(r.gate.Requests()[started:], func(request string) bool { return strings.HasPrefix(request, "GET "+objects) || strings.HasPrefix(request, "WATCH") })
+	must(t, differ(slices.Repeat([]string{"PUT " + objects + "/" + r.name}, 5), life))
+
+	stored, err := api.NRTs().Get(r.ctx, r.name, metav1.GetOptions{})
+	must(t, err)
+	text, err := stored.MarshalJSON()
+	must(t, err)
+	t.Logf("a two-zone object is %d bytes", len(text))
+}

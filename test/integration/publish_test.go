@@ -254,7 +254,7 @@ func TestWhatOneNodeAsksOfTheServer(t *testing.T) {
 	eventually(t, "the watches", func() error {
 		watches := slices.DeleteFunc(r.gate.Requests(), func(request string) bool { return !strings.HasPrefix(request, "WATCH") })
 		slices.Sort(watches)
-		return differ([]string{"WATCH /api/v1/nodes", "WATCH /api/v1/pods", "WATCH " + objects}, slices.Compact(watches))
+		return differ([]string{"WATCH /api/v1/nodes", "WATCH /api/v1/pods", "WATCH /apis/resource.k8s.io/v1/resourceslices", "WATCH " + objects}, slices.Compact(watches))
 	})
 	t.Logf("at start: %q", r.gate.Requests())
 
@@ -269,7 +269,10 @@ func TestWhatOneNodeAsksOfTheServer(t *testing.T) {
 	r.awaitAvailable("cpu", 7, 8)
 	must(t, api.DeletePod(r.ctx, r.name, "a"))
 	r.awaitCounted()
-	life := slices.DeleteFunc(r.gate.Requests()[started:], func(request string) bool { return strings.HasPrefix(request, "GET "+objects) || strings.HasPrefix(request, "WATCH") })
+	life := slices.DeleteFunc(r.gate.Requests()[started:], func(request string) bool {
+		// Start-up may still be under way.
+		return request == "GET "+objects+"/"+r.name || strings.HasPrefix(request, "WATCH") || strings.Contains(request, "resource.k8s.io") || request == "GET "+objects
+	})
 	must(t, differ(slices.Repeat([]string{"PUT " + objects + "/" + r.name}, 5), life))
 
 	stored, err := api.NRTs().Get(r.ctx, r.name, metav1.GetOptions{})

@@ -265,9 +265,9 @@ func TestWhatOneNodeAsksOfTheServer(t *testing.T) {
 	r.awaitCounted()
 	must(t, api.SetPhase(r.ctx, r.name, "a", corev1.PodRunning))
 	r.awaitCounted("a")
-	must(t, r.Kubelet.Release(pod))
+	must(t, api.SetPhase(r.ctx, r.name, "a", corev1.PodSucceeded))
 	r.awaitAvailable("cpu", 7, 8)
-	must(t, api.DeletePod(r.ctx, r.name, "a"))
+	r.remove(pod)
 	r.awaitCounted()
 	life := slices.DeleteFunc(r.gate.Requests()[started:], func(request string) bool {
 		// Start-up may still be under way.

@@ -1,6 +1,8 @@
 # One set of build settings, so that every target shares one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+# Cached findings name files by their full path, so one from another checkout escapes its nolint comment.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= localhost/topokeeper:dev

@@ -51,8 +51,8 @@ type policySet struct {
 	compiler *ast.Compiler
 	store    storage.Store
 	rules    []*compiledRule
-	at       map[Point]*ruleGroup
-	exclude  *ruleGroup
+	at       map[Point][]*compiledRule
+	exclude  []*compiledRule
 	// readsPods says that exclusions name pods or depend on them.
 	readsPods bool
 }

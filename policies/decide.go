@@ -40,21 +40,18 @@ func (e *Engine) DecideAt(ctx context.Context, in *Input, now time.Time) Decisio
 func (e *Engine) judge(ctx context.Context, in *Input, now time.Time) Decision {
 	start := time.Now()
 	set := e.current.Load().set
-	group := set.at[in.At]
-	if group == nil {
-		group = &ruleGroup{}
-	}
+	rules := set.at[in.At]
 	in, input, err := e.prepare(in)
 	var answers []ruleAnswer
 	if err != nil {
-		answers = slices.Repeat([]ruleAnswer{{Err: err}}, len(group.rules))
+		answers = slices.Repeat([]ruleAnswer{{Err: err}}, len(rules))
 	} else {
-		answers = set.evaluate(ctx, e.options.Timeout-time.Since(start), group, input, now)
+		answers = set.evaluate(ctx, e.options.Timeout-time.Since(start), rules, input, now)
 	}
 
 	result := Result{Action: Allow}
 	for i, answer := range answers {
-		rule := group.rules[i]
+		rule := rules[i]
 		if answer.Err != nil {
 			reason := clipMessage(answer.Err.Error())
 			result.Void = append(result.Void, Void{Rule: rule.ID, Reason: reason})

@@ -157,7 +157,7 @@ func (e *Engine) State() State {
 		Ready:        current.set.sources.complete(),
 		Err:          current.err,
 		InformerMode: current.set.settings.informerMode,
-		Excludes:     len(current.set.exclude.rules) > 0,
+		Excludes:     len(current.set.exclude) > 0,
 		ExcludesPods: current.set.readsPods,
 	}
 }
@@ -177,7 +177,7 @@ func (e *Engine) Rules() []Rule {
 func (e *Engine) Suspended() []string {
 	set, now := e.current.Load().set, time.Now()
 	var ids []string
-	for _, rules := range [][]*compiledRule{set.rules, set.exclude.rules} {
+	for _, rules := range [][]*compiledRule{set.rules, set.exclude} {
 		for _, rule := range rules {
 			if rule.breaker.Suspended(now) {
 				ids = append(ids, rule.ID)

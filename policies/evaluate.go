@@ -18,32 +18,46 @@ import (
 // ruleAnswer holds the sorted strings of each of a rule's documents.
 type ruleAnswer = sandbox.Outcome[[2][]string]
 
-// evaluate returns an answer for each rule of the group.
-func (s *policySet) evaluate(ctx context.Context, timeout time.Duration, group *ruleGroup, input *ast.Term, now time.Time) []ruleAnswer {
-	return sandbox.Run(ctx, timeout, group.breakers, func() sandbox.Worker[[2][]string] {
+// evaluate returns an answer for each rule.
+func (s *policySet) evaluate(ctx context.Context, timeout time.Duration, rules []*compiledRule, input *ast.Term, now time.Time) []ruleAnswer {
+	// A well-placed container concerns no built-in rule, and then no goroutine is started.
+	var concerned []int
+	var breakers []*sandbox.Breaker
+	for i, rule := range rules {
+		if slices.ContainsFunc(rule.documents, func(d ruleDocument) bool { return d.need.Met(input.Value) }) {
+			concerned, breakers = append(concerned, i), append(breakers, &rule.breaker)
+		}
+	}
+	outcomes := sandbox.Run(ctx, timeout, breakers, func() sandbox.Worker[[2][]string] {
 		// Rules that share a library compute its documents once.
 		cache := topdown.NewVirtualCache()
-		return func(i int, task *sandbox.Task) (answer [2][]string, err error) {
-			rule := group.rules[i]
-			for j, document := range rule.documents {
-				if !document.need.Met(input.Value) {
-					continue
-				}
-				var failures []topdown.Error
-				query := topdown.NewQuery(document.query).WithInput(input).WithTime(now).
-					WithVirtualCache(cache).WithCancel(task).WithBuiltinErrorList(&failures)
-				if answer[j], err = s.strings(query, document.name); err != nil {
-					return [2][]string{}, err
-				}
-				// In Rego a failed call is merely undefined, and built-in rules test values that way. In a user's
-				// rule it is more often a slip, so it is reported, unless the rule has already objected.
-				if len(failures) > 0 && rule.Source != builtinSource && (group == s.exclude || len(answer[0])+len(answer[1]) == 0) {
-					return [2][]string{}, &failures[0]
-				}
-			}
-			return answer, nil
+		return func(i int, task *sandbox.Task) ([2][]string, error) {
+			return s.answer(rules[concerned[i]], func(query ast.Body) *topdown.Query {
+				return topdown.NewQuery(query).WithInput(input).WithTime(now).WithVirtualCache(cache).WithCancel(task)
+			})
 		}
 	})
+	answers := make([]ruleAnswer, len(rules))
+	for i, outcome := range outcomes {
+		answers[concerned[i]] = outcome
+	}
+	return answers
+}
+
+func (s *policySet) answer(rule *compiledRule, newQuery func(ast.Body) *topdown.Query) (answer [2][]string, err error) {
+	for i, document := range rule.documents {
+		var failures []topdown.Error
+		if answer[i], err = s.strings(newQuery(document.query).WithBuiltinErrorList(&failures), document.name); err != nil {
+			return [2][]string{}, err
+		}
+		// In Rego a failed call is merely undefined, and built-in rules test values that way. In a user's
+		// rule it is more often a slip, so it is reported, unless the rule has already objected.
+		objected := len(answer[0])+len(answer[1]) > 0 && !slices.Contains(s.exclude, rule)
+		if len(failures) > 0 && rule.Source != builtinSource && !objected {
+			return [2][]string{}, &failures[0]
+		}
+	}
+	return answer, nil
 }
 
 func (s *policySet) strings(query *topdown.Query, name string) (found []string, err error) {

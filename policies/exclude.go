@@ -26,7 +26,7 @@ func (e *Engine) Exclude(ctx context.Context, in *ExcludeInput) (Exclusions, err
 		last := e.excluded
 		e.excluded = map[string][]string{}
 		for i, answer := range answers {
-			rule := set.exclude.rules[i]
+			rule := set.exclude[i]
 			name := rule.documents[0].name
 			e.excluded[name] = answer.Value[0]
 			if answer.Err != nil {
@@ -43,7 +43,7 @@ func (e *Engine) Exclude(ctx context.Context, in *ExcludeInput) (Exclusions, err
 }
 
 func (e *Engine) evaluateExclusions(ctx context.Context, set *policySet, in *ExcludeInput) ([]ruleAnswer, error) {
-	if len(set.exclude.rules) == 0 {
+	if len(set.exclude) == 0 {
 		return nil, nil
 	}
 	rest := ExcludeInput{Resources: append([]string{}, in.Resources...), Pods: []Pod{}}
@@ -73,13 +73,12 @@ func checkExcludePackage(modules []*ast.Module) error {
 }
 
 func (s *policySet) arrangeExclusions() {
-	s.exclude = &ruleGroup{}
 	for _, name := range []string{"resources", "pods"} {
 		rules := s.compiler.GetRulesWithPrefix(excludeRef.Append(ast.StringTerm(name)))
 		if len(rules) == 0 {
 			continue
 		}
-		s.exclude.add(&compiledRule{Rule: Rule{ID: "exclude." + name}, documents: []ruleDocument{newRuleDocument(excludeRef, name)}})
+		s.exclude = append(s.exclude, &compiledRule{Rule: Rule{ID: "exclude." + name}, documents: []ruleDocument{newRuleDocument(excludeRef, name)}})
 		seen := map[*ast.Rule]bool{}
 		s.readsPods = s.readsPods || name == "pods" || slices.ContainsFunc(rules, func(r *ast.Rule) bool { return s.mayReadPods(r, seen) })
 	}

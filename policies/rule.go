@@ -45,16 +45,6 @@ type ruleDocument struct {
 	actions map[Point]Action
 }
 
-// ruleGroup is the rules that run together.
-type ruleGroup struct {
-	rules    []*compiledRule
-	breakers []*sandbox.Breaker
-}
-
-func (g *ruleGroup) add(r *compiledRule) {
-	g.rules, g.breakers = append(g.rules, r), append(g.breakers, &r.breaker)
-}
-
 var (
 	topokeeperRef = ast.MustParseRef("data.topokeeper")
 	rulesRef      = ast.MustParseRef("data.topokeeper.rules")
@@ -222,14 +212,13 @@ func (s *policySet) arrange() error {
 			rule.At[point] = rule.documents[0].actions[point]
 		}
 	}
-	s.at = map[Point]*ruleGroup{}
+	s.at = map[Point][]*compiledRule{}
 	for _, point := range allPoints {
-		s.at[point] = &ruleGroup{}
 		// Built-in rules go first, so that they never wait behind a slow one.
 		for _, builtin := range []bool{true, false} {
 			for _, rule := range s.rules {
 				if action, runs := rule.At[point]; runs && action != Off && (rule.Source == builtinSource) == builtin {
-					s.at[point].add(rule)
+					s.at[point] = append(s.at[point], rule)
 				}
 			}
 		}

@@ -1,7 +1,7 @@
 // Package needs works out which input a set of Rego rules cannot do without.
 //
-// Most rules concern few containers: those with a TAS request, or a DRA device. Seeing that
-// the input lacks one is far cheaper than having the evaluator find out. The analysis is
+// Most rules concern few containers: those with a TAS request, or with CPUs in two zones. Seeing
+// that the input is no such thing is far cheaper than having the evaluator find out. The analysis is
 // one-sided: what it does not understand needs nothing, and is evaluated.
 package needs
 
@@ -14,12 +14,20 @@ import (
 // Need is a condition on the input. The zero value is always met.
 type Need struct {
 	// path must be defined. A nil element stands for any key or index.
-	path     []*ast.Term
+	path []*ast.Term
+	// holds, if set, must be defined and not false.
+	holds    operand
 	all, any []Need
 }
 
+const inputVar = ast.Var("input")
+
 // Met says whether the rules might yield something for this input.
 func (n *Need) Met(input ast.Value) bool {
+	if n.holds != nil {
+		result := n.holds(input)
+		return result != nil && result.Value != ast.Boolean(false)
+	}
 	for i := range n.all {
 		if !n.all[i].Met(input) {
 			return false
@@ -69,8 +77,12 @@ func ofRules(compiler *ast.Compiler, rules []*ast.Rule) (need Need) {
 
 func ofBody(compiler *ast.Compiler, body ast.Body) (need Need) {
 	// paths says which variables stand for a part of the input.
-	paths := map[ast.Var][]*ast.Term{ast.InputRootDocument.Value.(ast.Var): nil} //nolint:forcetypeassert // A constant.
+	paths := map[ast.Var][]*ast.Term{inputVar: nil}
+	known := newOperands()
 	for _, expr := range body {
+		if holds := known.condition(expr); holds != nil {
+			need.all = append(need.all, Need{holds: holds})
+		}
 		terms := mustBeDefined(expr)
 		for i, t := range terms {
 			ref, ok := t.Value.(ast.Ref)
@@ -92,9 +104,12 @@ func ofBody(compiler *ast.Compiler, body ast.Body) (need Need) {
 	return need
 }
 
+// binding says that the body fails unless expr holds for the input as given.
+func binding(expr *ast.Expr) bool { return !expr.Negated && len(expr.With) == 0 }
+
 // mustBeDefined returns the term of a bare expression, or the two sides of a unification.
 func mustBeDefined(expr *ast.Expr) []*ast.Term {
-	if expr.Negated || len(expr.With) > 0 {
+	if !binding(expr) {
 		return nil
 	}
 	if t, ok := expr.Terms.(*ast.Term); ok {

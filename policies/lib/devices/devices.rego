@@ -11,6 +11,12 @@ allocated contains device if {
 
 allocated contains device if some device in input.context.devices
 
+# Its first line lets the engine see, without evaluating anything, that most containers have none.
+several if {
+	allocated[_]
+	count(allocated) > 1
+}
+
 name(device) := concat("/", [device.driver, device.pool, device.id])
 
 # METADATA

@@ -22,7 +22,7 @@ warn contains msg if {
 }
 
 warn contains msg if {
-	count(devices.allocated) > 1
+	devices.several
 	not _pinned
 	homes := {_home(device) | some device in devices.allocated}
 	count(homes) > 1

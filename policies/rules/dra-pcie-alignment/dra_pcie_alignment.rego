@@ -10,7 +10,7 @@ package topokeeper.rules.dra_pcie_alignment
 import data.topokeeper.lib.devices
 
 warn contains msg if {
-	count(devices.allocated) > 1
+	devices.several
 	count({root | some roots in _roots; some root in roots}) > 1
 	not _paired
 	places := {sprintf("%s under %s", [devices.name(device), device.pcieRoot]) | some device in devices.allocated}

@@ -9,7 +9,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w -X main.stampedVersion=$VERSION" -o /topokeeper ./cmd/topokeeper
+    go build -tags grpcnotrace -trimpath -ldflags "-s -w -X main.stampedVersion=$VERSION" -o /topokeeper ./cmd/topokeeper
 
 FROM scratch
 COPY --from=build /topokeeper /usr/local/bin/topokeeper

@@ -9,7 +9,8 @@ IMAGE ?= localhost/topokeeper:dev
 ARCH ?= $(shell go env GOARCH)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
-release := go build -ldflags '-s -w -X main.stampedVersion=$(VERSION)'
+# gRPC's trace pages use text/template, for which the linker keeps every method of every type: 10 MB.
+release := go build -tags grpcnotrace -ldflags '-s -w -X main.stampedVersion=$(VERSION)'
 # For its own platform, the image shares the program that `make build` links.
 image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env GOARCH)),bin,dist/linux_$(ARCH))/topokeeper
 chart := deploy/helm/topokeeper

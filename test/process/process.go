@@ -17,7 +17,7 @@ import (
 // Build compiles the binary into dir and returns its path. It has the race detector if the caller does.
 func Build(dir string) (string, error) {
 	path := filepath.Join(dir, "topokeeper")
-	args := []string{"build", "-ldflags=-s -w", "-o", path} // As for a release.
+	args := []string{"build", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", path} // As for a release.
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}

@@ -62,10 +62,10 @@ func (c Cgroup) Cpuset() (cpus, mems []int, err error) {
 			dir = filepath.Join(dir, "container")
 		}
 	}
-	if cpus, err = readParsed(filepath.Join(dir, cpusFile), cgroup.ParseList); err != nil {
+	if cpus, err = readParsed(filepath.Join(dir, cpusFile), ParseList); err != nil {
 		return nil, nil, err
 	}
-	mems, err = readParsed(filepath.Join(dir, memsFile), cgroup.ParseList)
+	mems, err = readParsed(filepath.Join(dir, memsFile), ParseList)
 	return cpus, mems, err
 }
 

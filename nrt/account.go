@@ -16,9 +16,15 @@ const (
 )
 
 // Account works out what each zone has, and what is left of it.
-func Account(r *Reading) *Ledger {
+func Account(r *Reading) *Ledger { return new(Accountant).Account(r) }
+
+// Account gives what the function [Account] would.
+func (a *Accountant) Account(r *Reading) *Ledger {
 	at := positionsOf(r.Machine)
-	ledger := &Ledger{Node: r.Node, Kubelet: r.Kubelet, Pods: activePods(r, at)}
+	if !maps.Equal(at, a.at) {
+		*a = Accountant{at: at}
+	}
+	ledger := &Ledger{Node: r.Node, Kubelet: r.Kubelet, Pods: a.activePods(r)}
 	ledger.Devices = knownDevices(r, at, ledger.Pods)
 	ledger.Zones = accountZones(r, ledger.Devices, ledger.Pods)
 	return ledger

@@ -22,17 +22,24 @@ func hasFinished(pod *corev1.Pod) bool {
 }
 
 // activePods joins the kubelet's list, its checkpoints and the API server's pods.
-func activePods(r *Reading, at positions) []Pod {
+func (a *Accountant) activePods(r *Reading) []Pod {
 	strangers := sync.OnceValue(func() strangers { return strangerCPUs(r) })
 	pods := make([]Pod, 0, len(r.Listed))
 	listed := make(map[*corev1.Pod]bool, len(r.Listed))
+	before := a.settled
+	a.settled = make(map[*podresources.PodResources]*settledPod, len(r.Listed))
 	for _, entry := range r.Listed {
-		pod := listedPod(entry, at)
-		object := r.Pods[pod.Namespace+"/"+pod.Name]
+		if known := before[entry]; known != nil && known.holdsFor(r) {
+			pods, listed[known.object], a.settled[entry] = append(pods, known.pod), true, known
+			continue
+		}
+		pod := listedPod(entry, a.at)
+		object := r.Pods[pod.Key()]
 		if object != nil {
 			listed[object], pod.UID = true, KubeletUID(object)
 		}
-		if !cpusAgree(pod, r.Checkpoints.CPUs[pod.UID]) {
+		agreed := cpusAgree(pod, r.Checkpoints.CPUs[pod.UID])
+		if !agreed {
 			if uid := strangers().uidOf(pod); uid != "" {
 				pod.UID, object = uid, nil // An object of this name is an earlier or a later pod.
 			}
@@ -40,9 +47,12 @@ func activePods(r *Reading, at positions) []Pod {
 		if object != nil && hasFinished(object) {
 			continue
 		}
-		addCheckpoints(&pod, object, &r.Checkpoints, at)
+		addCheckpoints(&pod, object, &r.Checkpoints, a.at)
 		pod.Admitting = object != nil && !wasAdmitted(object) && !holdsAll(r, pod, object)
 		pods = append(pods, pod)
+		if agreed && object != nil && wasAdmitted(object) {
+			a.settle(entry, pod, object, r)
+		}
 	}
 	// A kubelet that is starting does not list its pods yet, but they keep what they hold.
 	for _, object := range r.Pods {
@@ -50,7 +60,7 @@ func activePods(r *Reading, at positions) []Pod {
 			continue
 		}
 		pod := Pod{Namespace: object.Namespace, Name: object.Name, UID: KubeletUID(object), Admitting: !wasAdmitted(object)}
-		if addCheckpoints(&pod, object, &r.Checkpoints, at); len(pod.Containers) > 0 {
+		if addCheckpoints(&pod, object, &r.Checkpoints, a.at); len(pod.Containers) > 0 {
 			pods = append(pods, pod)
 		}
 	}

@@ -46,7 +46,9 @@ type Agent struct {
 	current atomic.Pointer[snapshot]
 	// busySince is when the loop began its pass, in Unix nanoseconds, or zero while it waits.
 	busySince atomic.Int64
-	excluder  excluder
+	// These two belong to the loop.
+	accountant nrt.Accountant
+	excluder   excluder
 
 	// wake rouses the loop. runtimeEvent does too, and says that the kubelet may follow without a sign.
 	wake, runtimeEvent wake.Signal
@@ -106,7 +108,7 @@ func New(ctx context.Context, o Options) (*Agent, error) {
 		a.cluster.WarnPod(pod.Namespace, pod.Name, string(pod.UID), reason, message)
 	}})
 	a.locality = locality.Start(ctx, locality.Options{
-		Machine: machine, Sysfs: o.Sysfs, Cgroupfs: o.Cgroupfs, EBPF: o.EBPF, Logger: o.Logger, Metrics: o.Metrics,
+		Machine: machine, Sysfs: o.Sysfs, Cgroupfs: o.Cgroupfs, EBPF: o.EBPF, Ledger: a.ledger, Logger: o.Logger, Metrics: o.Metrics,
 	})
 	if o.Metrics != nil {
 		return a, errors.Join(o.Metrics.Register(state{a}), o.Metrics.Register(rejected.Largest(a.ledger)))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/topokeeper/topokeeper/internal/wake"
+	"github.com/topokeeper/topokeeper/plugin/internal/containers"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -18,20 +19,34 @@ const (
 	startupWait = 5 * time.Second
 )
 
-// findings are those that hold for each container, by its ID.
-type findings map[string][]policies.Finding
+// audited is the last audit of one container.
+type audited struct {
+	container *containers.Container
+	findings  []policies.Finding
+	// If it was settled and all was known, cpus was its cpuset, and asOf the time of the assignments that it was held against.
+	cpus []int
+	asOf time.Time
+}
 
-// audit judges the running containers: after a reconnect or a change of policy, once new cpusets have settled, and periodically.
+// stands says that neither the container nor the owner of any of its CPUs has changed since a settled audit.
+func (last *audited) stands(c *containers.Container, s *snapshot) bool {
+	changed := func(cpu int) bool { return s.isOnline(cpu) && s.cpus[cpu].since.After(last.asOf) }
+	return last.container == c && last.cpus != nil && !slices.ContainsFunc(last.cpus, changed)
+}
+
+// audit judges all running containers periodically, and after a reconnect or a change of policy.
+// Once new cpusets have settled, it judges the containers that they touch.
 func (a *Agent) audit(ctx context.Context) {
 	for end := time.Now().Add(startupWait); a.current.Load().stale != nil && time.Now().Before(end); {
 		if !wake.Sleep(ctx, 50*time.Millisecond) {
 			return
 		}
 	}
-	var standing findings
+	var standing map[string]audited
 	var settled <-chan time.Time
 	periodic := jittered(a.o.AuditInterval)
 	for {
+		all := true
 		select {
 		case <-ctx.Done():
 			return
@@ -41,21 +56,25 @@ func (a *Agent) audit(ctx context.Context) {
 			}
 			continue
 		case <-settled:
-			settled = nil
+			settled, all = nil, false
 		case <-periodic:
 			periodic = jittered(a.o.AuditInterval)
 		case <-a.auditNow:
 		}
-		standing = a.auditAll(ctx, standing)
+		standing = a.auditOnce(ctx, standing, all)
 		wake.Sleep(ctx, auditGap)
 	}
 }
 
-// auditAll logs each finding that has appeared or cleared since before.
-func (a *Agent) auditAll(ctx context.Context, before findings) findings {
-	now := findings{}
+// auditOnce logs each finding that has appeared or cleared since before. Both maps are by container ID.
+func (a *Agent) auditOnce(ctx context.Context, before map[string]audited, all bool) map[string]audited {
+	now := make(map[string]audited, len(before))
 	for _, c := range a.follow() {
-		s := a.current.Load()
+		s, last := a.current.Load(), before[c.ID]
+		if !all && last.stands(c, s) {
+			now[c.ID] = last
+			continue
+		}
 		input, object := a.input(s, policies.AtAudit, a.asRunning(c))
 		input.Container.Locality = a.locality.Locality(c.ID)
 		if !input.Container.Settled && !s.retry {
@@ -65,10 +84,12 @@ func (a *Agent) auditAll(ctx context.Context, before findings) findings {
 		if ctx.Err() != nil {
 			return before
 		}
-		holding, appeared, cleared := compareFindings(before[c.ID], decision.Result)
-		if len(holding) > 0 {
-			now[c.ID] = holding
+		holding, appeared, cleared := compareFindings(last.findings, decision.Result)
+		this := audited{container: c, findings: holding}
+		if seen := input.Container; seen.Settled && seen.Exclusive != nil && seen.Devices != nil && len(decision.Result.Void) == 0 {
+			this.cpus, this.asOf = seen.CPUs, s.assignedAt
 		}
+		now[c.ID] = this
 		if len(appeared)+len(cleared) == 0 {
 			continue
 		}

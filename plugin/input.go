@@ -10,10 +10,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/topokeeper/topokeeper/hardware"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/plugin/internal/containers"
 	"github.com/topokeeper/topokeeper/plugin/internal/dra"
-	"github.com/topokeeper/topokeeper/plugin/internal/kubelet"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -30,8 +30,8 @@ type placed struct {
 
 // asCreated takes a cpuset that cannot be parsed for none: the runtime will refuse it.
 func asCreated(c *containers.Container) placed {
-	cpus, _ := kubelet.ParseList(c.CPUs)
-	mems, _ := kubelet.ParseList(c.Mems)
+	cpus, _ := hardware.ParseList(c.CPUs)
+	mems, _ := hardware.ParseList(c.Mems)
 	return placed{Container: c, cpus: cpus, mems: mems}
 }
 
@@ -125,7 +125,7 @@ func (s *snapshot) policyContainer(c placed, qos corev1.PodQOSClass) (*policies.
 		}
 	}
 
-	pod := s.pods[key]
+	pod := s.pod(key)
 	if pod == nil || pod.Admitting || pod.UID != "" && pod.UID != c.Pod.UID {
 		return out, nil
 	}

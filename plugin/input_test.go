@@ -34,7 +34,7 @@ func after(previous *snapshot, at time.Time, cpus map[string]int64) *snapshot {
 		reading.Pods["ns/"+name] = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "uid"}, Status: corev1.PodStatus{Phase: corev1.PodRunning}}
 	}
 	next := *previous
-	next.account(reading, 10*time.Second, time.Now)
+	next.account(reading, nrt.Account(reading), 10*time.Second, time.Now)
 	next.assignedAt = at
 	next.index(previous)
 	return &next

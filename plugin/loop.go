@@ -106,7 +106,7 @@ func (a *Agent) pass(ctx context.Context) *snapshot {
 		if read.Restarted {
 			reading.Machine = a.rediscover(reading.Machine)
 		}
-		next.account(&reading, read.Config.Reconcile.Duration, a.kubelet.CPUsChanged)
+		next.account(&reading, a.accountant.Account(&reading), read.Config.Reconcile.Duration, a.kubelet.CPUsChanged)
 	}
 	next.setNode(node)
 
@@ -124,16 +124,11 @@ func (a *Agent) pass(ctx context.Context) *snapshot {
 	}
 
 	// 4. Put it in force.
-	a.written.Take()
-	if a.publisher != nil && next.stale == nil {
-		a.publisher.Set(next.object)
-	} else if a.publisher != nil {
-		a.publisher.Set(nil)
-	}
+	writing := a.publish(previous, &next)
 	next.index(previous)
 	a.current.Store(&next)
 	a.metrics.passSeconds.Observe(time.Since(start).Seconds())
-	if a.publisher != nil && next.object != previous.object {
+	if writing {
 		// Nothing read now could be sent before this write ends, so leave it the CPU.
 		select {
 		case <-a.written:
@@ -157,6 +152,20 @@ func (a *Agent) pass(ctx context.Context) *snapshot {
 		a.sources.set(query.SourceAPIServer, "", apiErr)
 	}
 	return &next
+}
+
+// publish hands a snapshot's object to the publisher, and says whether a write will follow.
+func (a *Agent) publish(previous, next *snapshot) bool {
+	if a.publisher == nil {
+		return false
+	}
+	a.written.Take()
+	if next.stale != nil {
+		a.publisher.Set(nil)
+		return false
+	}
+	a.publisher.Set(next.object)
+	return next.object != previous.object
 }
 
 // rediscover reads the hardware again. The kubelet takes up new hugepages or CPUs only when it restarts, so that is the time.
@@ -190,7 +199,6 @@ func (a *Agent) build(ctx context.Context, s *snapshot, node *corev1.Node) {
 
 // announce wakes those who work from the snapshot.
 func (a *Agent) announce(previous, next *snapshot) {
-	a.refollow.Raise()
 	if next.object != previous.object {
 		a.reprint.Raise()
 	}
@@ -200,7 +208,7 @@ func (a *Agent) announce(previous, next *snapshot) {
 	if next.reassigned {
 		a.auditLater.Raise()
 	}
-	if (next.reassigned || next.inFlux || len(next.pods) != len(previous.pods) || next.object != previous.object) && !a.sources.ok(query.SourceNRI) {
+	if (next.reassigned || next.inFlux || len(next.ledger.Pods) != len(previous.ledger.Pods) || next.object != previous.object) && !a.sources.ok(query.SourceNRI) {
 		a.relist.Raise()
 	}
 }

@@ -56,10 +56,10 @@ func (m *metrics) wrote(took time.Duration, err error) {
 	}
 }
 
-func (m *metrics) audited(standing findings) {
+func (m *metrics) audited(standing map[string]audited) {
 	m.findings.Reset()
 	for _, ofContainer := range standing {
-		for _, finding := range ofContainer {
+		for _, finding := range ofContainer.findings {
 			m.findings.WithLabelValues(finding.Rule, string(finding.Action)).Inc()
 		}
 	}

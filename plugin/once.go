@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/topokeeper/topokeeper/internal/query"
@@ -70,8 +69,10 @@ func Probe(ctx context.Context, o Options) (*query.Status, error) {
 		runtime, err := a.containers.Resync(ctx, o.CRISocket, false)
 		a.sources.set(query.SourceCRI, runtime, err)
 	}
-	for end := time.Now().Add(probeTimeout); strings.Contains(a.locality.Source().Detail, "still loading") && time.Now().Before(end); {
-		wake.Sleep(ctx, 20*time.Millisecond)
+	select {
+	case <-a.locality.Loaded():
+	case <-time.After(probeTimeout):
+	case <-ctx.Done():
 	}
 	return a.status(), nil
 }

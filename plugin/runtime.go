@@ -87,6 +87,6 @@ func (a *Agent) follow() []*containers.Container {
 	for i, c := range running {
 		followed[i] = locality.Container{ID: c.ID, Namespace: c.Pod.Namespace, Pod: c.Pod.Name, Name: cmp.Or(c.Name, c.ID), CgroupsPath: c.CgroupsPath}
 	}
-	a.locality.Follow(followed, a.ledger())
+	a.locality.Follow(followed)
 	return running
 }

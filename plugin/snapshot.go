@@ -5,6 +5,7 @@ package plugin
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
@@ -37,7 +38,6 @@ type snapshot struct {
 
 	// The rest is derived by index.
 
-	pods map[podKey]*nrt.Pod
 	// cpus is indexed by CPU ID.
 	cpus []cpuState
 	// reassigned says that exclusive CPUs changed hands, and inFlux that a pod is arriving or leaving.
@@ -70,11 +70,11 @@ func firstSnapshot(node string, machine hardware.Machine) *snapshot {
 }
 
 // account takes a reading. For CPUs that were assigned before the first, changed gives the time.
-func (s *snapshot) account(reading *nrt.Reading, reconcile time.Duration, changed func() time.Time) {
+func (s *snapshot) account(reading *nrt.Reading, ledger *nrt.Ledger, reconcile time.Duration, changed func() time.Time) {
 	if s.assignedAt = time.Now(); !s.known {
 		s.assignedAt = changed()
 	}
-	s.reading, s.ledger, s.known = reading, nrt.Account(reading), true
+	s.reading, s.ledger, s.known = reading, ledger, true
 	s.settle = 2 * cmp.Or(reconcile, kubelet.DefaultReconcile)
 }
 
@@ -113,11 +113,10 @@ func (s *snapshot) index(previous *snapshot) {
 		}
 	}
 
-	s.pods, s.inFlux = make(map[podKey]*nrt.Pod, len(s.ledger.Pods)), false
+	s.inFlux = false
 	for i := range s.ledger.Pods {
 		pod := &s.ledger.Pods[i]
 		key := podKey{pod.Namespace, pod.Name}
-		s.pods[key] = pod
 		object := s.reading.Pods[pod.Key()]
 		leaving := object != nil && object.DeletionTimestamp != nil
 		s.inFlux = s.inFlux || object == nil || leaving || pod.Admitting
@@ -130,7 +129,7 @@ func (s *snapshot) index(previous *snapshot) {
 		}
 	}
 	for _, pod := range s.reading.Pods {
-		s.inFlux = s.inFlux || pod.Status.Phase == corev1.PodPending && s.pods[podKey{pod.Namespace, pod.Name}] == nil
+		s.inFlux = s.inFlux || pod.Status.Phase == corev1.PodPending && s.pod(podKey{pod.Namespace, pod.Name}) == nil
 	}
 
 	s.reassigned = false
@@ -142,6 +141,17 @@ func (s *snapshot) index(previous *snapshot) {
 			state.since, s.reassigned = s.assignedAt, true
 		}
 	}
+}
+
+// pod returns nil for one that the kubelet does not have.
+func (s *snapshot) pod(key podKey) *nrt.Pod {
+	i, found := slices.BinarySearchFunc(s.ledger.Pods, key, func(pod nrt.Pod, key podKey) int {
+		return cmp.Or(cmp.Compare(pod.Namespace, key.namespace), cmp.Compare(pod.Name, key.name))
+	})
+	if !found {
+		return nil
+	}
+	return &s.ledger.Pods[i]
 }
 
 func (s *snapshot) isOnline(cpu int) bool { return cpu >= 0 && cpu < len(s.cpus) && s.cpus[cpu].online }

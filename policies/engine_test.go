@@ -140,6 +140,24 @@ func TestRegoSuites(t *testing.T) {
 	}
 }
 
+// The time of most container starts and of every audit rests on this.
+func TestWellPlacedContainerConcernsNoBuiltinRule(t *testing.T) {
+	e := mustLoadPolicy(t, Options{})
+	in := alignedInput()
+	in.Container.Devices = []Device{}
+	for _, in.At = range []Point{AtNode, AtAudit} {
+		_, input, err := e.prepare(in)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, rule := range e.current.Load().set.at[in.At] {
+			if rule.concerns(input.Value) {
+				t.Errorf("%s is evaluated at %s; begin it with a comparison that package needs understands", rule.ID, in.At)
+			}
+		}
+	}
+}
+
 func BenchmarkLoad(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {

@@ -24,7 +24,7 @@ func (s *policySet) evaluate(ctx context.Context, timeout time.Duration, rules [
 	var concerned []int
 	var breakers []*sandbox.Breaker
 	for i, rule := range rules {
-		if slices.ContainsFunc(rule.documents, func(d ruleDocument) bool { return d.need.Met(input.Value) }) {
+		if rule.concerns(input.Value) {
 			concerned, breakers = append(concerned, i), append(breakers, &rule.breaker)
 		}
 	}

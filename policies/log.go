@@ -75,7 +75,7 @@ type brokenStore struct {
 }
 
 type logQueue struct {
-	entries chan logEntry
+	entries chan *logEntry
 	bytes   atomic.Int64
 }
 
@@ -115,7 +115,7 @@ func OpenLog(o LogOptions) *Log {
 		close(l.stopped)
 		return l
 	}
-	l.denials.entries, l.others.entries = make(chan logEntry, queueEvents/4), make(chan logEntry, queueEvents)
+	l.denials.entries, l.others.entries = make(chan *logEntry, queueEvents/4), make(chan *logEntry, queueEvents)
 	w := &store.Writer{Dir: o.Dir, MaxBytes: o.MaxBytes, MaxAge: o.MaxAge, MovedAside: func(name string, cause error) {
 		l.metrics.movedAside.Inc()
 		go o.Logger.Error("the decision log was unusable; it is moved aside and a new one begun", "file", name, "error", cause)
@@ -135,16 +135,16 @@ func (l *Log) Node() string { return l.options.Node }
 func (l *Log) Record(ctx context.Context, d Decision) {
 	// The runtime is waiting, and a container's input is small, so the writer encodes it.
 	if d.Result.Action != Deny && d.Input != nil && d.Input.At == AtNode && l.options.Dir != "" {
-		l.enqueue(&l.others, logEntry{later: &d})
+		l.enqueue(&l.others, &logEntry{later: &d})
 		return
 	}
 	event, entry, err := l.decisionEvent(d)
 	if d.Result.Action != Deny {
-		l.submit(&l.others, event, logEntry{Entry: entry}, err)
+		l.submit(&l.others, event, &logEntry{Entry: entry}, err)
 		return
 	}
 	done := make(chan struct{})
-	if l.submit(&l.denials, event, logEntry{Entry: entry, done: done}, err) {
+	if l.submit(&l.denials, event, &logEntry{Entry: entry, done: done}, err) {
 		select {
 		case <-done:
 		case <-ctx.Done():
@@ -156,11 +156,11 @@ func (l *Log) Record(ctx context.Context, d Decision) {
 // Note queues an event that is not a verdict of the rules, such as a change of exclusions.
 func (l *Log) Note(path, revision, namespace, pod string, input, result any) {
 	event, entry, err := l.noteEvent(path, revision, namespace, pod, input, result)
-	l.submit(&l.others, event, logEntry{Entry: entry}, err)
+	l.submit(&l.others, event, &logEntry{Entry: entry}, err)
 }
 
 // submit exports an event and reports whether it was queued for the store.
-func (l *Log) submit(q *logQueue, event Event, entry logEntry, err error) bool {
+func (l *Log) submit(q *logQueue, event Event, entry *logEntry, err error) bool {
 	return l.export(event, err) && l.options.Dir != "" && l.enqueue(q, entry)
 }
 
@@ -177,7 +177,7 @@ func (l *Log) export(event Event, err error) bool {
 	return true
 }
 
-func (l *Log) enqueue(q *logQueue, entry logEntry) bool {
+func (l *Log) enqueue(q *logQueue, entry *logEntry) bool {
 	l.closing.RLock()
 	defer l.closing.RUnlock()
 	size := entry.size()
@@ -265,8 +265,8 @@ func (l *Log) gather(w *store.Writer) {
 }
 
 // commit writes first, and whatever waits behind it, in one transaction.
-func (l *Log) commit(w *store.Writer, q *logQueue, first logEntry) {
-	batch, size := []logEntry{first}, first.size()
+func (l *Log) commit(w *store.Writer, q *logQueue, first *logEntry) {
+	batch, size := []*logEntry{first}, first.size()
 	for len(q.entries) > 0 && len(batch) < batchEvents && size < int64(w.BatchBytes()) {
 		entry := <-q.entries
 		batch, size = append(batch, entry), size+entry.size()

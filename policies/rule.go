@@ -36,6 +36,11 @@ type compiledRule struct {
 	breaker   sandbox.Breaker
 }
 
+// concerns is false if the rule plainly has nothing to say of the input.
+func (r *compiledRule) concerns(input ast.Value) bool {
+	return slices.ContainsFunc(r.documents, func(d ruleDocument) bool { return d.need.Met(input) })
+}
+
 type ruleDocument struct {
 	name  string
 	ref   ast.Ref

@@ -41,33 +41,6 @@ func slicePath(slice string) string {
 	return path.Join(dir, slice)
 }
 
-// maxID is far above the kernel's own limits on CPU and node numbers.
-const maxID = 1 << 16
-
-// ParseList parses a list as the kernel writes it, ascending: "0-3,8".
-// The cpuset package would build a hash set, and an audit reads two lists for each container.
-func ParseList(list string) ([]int, error) {
-	ids := []int{}
-	if list == "" {
-		return ids, nil
-	}
-	for span := range strings.SplitSeq(list, ",") {
-		from, to, isRange := strings.Cut(span, "-")
-		if !isRange {
-			to = from
-		}
-		first, err1 := strconv.Atoi(from)
-		last, err2 := strconv.Atoi(to)
-		if err1 != nil || err2 != nil || first > last || last >= maxID || (len(ids) > 0 && first <= ids[len(ids)-1]) {
-			return nil, fmt.Errorf("bad range %q", span)
-		}
-		for id := first; id <= last; id++ {
-			ids = append(ids, id)
-		}
-	}
-	return ids, nil
-}
-
 // AddNUMAStat adds the named rows of a numa_stat file to sums, by node, each
 // figure times unit. A row is "anon N0=1 N1=2" or "total=3 N0=1 N1=2".
 func AddNUMAStat(sums map[int]int64, file string, unit int64, rows ...string) error {

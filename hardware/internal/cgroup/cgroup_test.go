@@ -2,10 +2,7 @@ package cgroup
 
 import (
 	"path"
-	"slices"
 	"testing"
-
-	"k8s.io/utils/cpuset"
 )
 
 func TestPath(t *testing.T) {
@@ -38,21 +35,6 @@ func FuzzPath(f *testing.F) {
 	f.Fuzz(func(t *testing.T, given string) {
 		if got, err := Path(given); err == nil && (got == "/" || !path.IsAbs(got) || got != path.Clean(got)) {
 			t.Errorf("Path(%q) = %q", given, got)
-		}
-	})
-}
-
-func FuzzParseList(f *testing.F) {
-	for _, list := range []string{"", "0", "0-3,8,10-11", "3-1", "0-99999999999", "1,1", "-1", "0-x"} {
-		f.Add(list)
-	}
-	f.Fuzz(func(t *testing.T, list string) {
-		got, err := ParseList(list)
-		if err != nil {
-			return
-		}
-		if want, err := cpuset.Parse(list); err != nil || !slices.Equal(got, want.List()) {
-			t.Errorf("ParseList(%q) = %v, but the cpuset package gives %v, %v", list, got, want, err)
 		}
 	})
 }

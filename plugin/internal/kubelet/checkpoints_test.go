@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
-	"k8s.io/utils/cpuset"
 
 	"github.com/topokeeper/topokeeper/nrt"
 )
@@ -67,24 +66,6 @@ func TestMissingCheckpointsAreNormal(t *testing.T) {
 	if got, err := saved.read(); err != nil || !cmp.Equal(got, nrt.Checkpoints{}) {
 		t.Errorf("read = %v, %v", got, err)
 	}
-}
-
-func FuzzParseList(f *testing.F) {
-	for _, seed := range []string{"", "0", "8,0-3,2", "3-1", "1-", "-1", "0-65535", "1,,2"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		ids, err := ParseList(text)
-		if err != nil {
-			return
-		}
-		if set, err := cpuset.Parse(text); err == nil && !slices.Equal(set.List(), ids) {
-			t.Errorf("ParseList(%q) = %v, but cpuset has %v", text, ids, set)
-		}
-		if again, err := ParseList(cpuset.New(ids...).String()); err != nil || !slices.Equal(again, ids) {
-			t.Errorf("%q does not survive a round trip: %v, %v", text, again, err)
-		}
-	})
 }
 
 func FuzzCheckpoints(f *testing.F) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/buger/jsonparser"
 
+	"github.com/topokeeper/topokeeper/hardware"
 	"github.com/topokeeper/topokeeper/nrt"
 )
 
@@ -78,7 +79,7 @@ func decodeCPUs(text []byte) (map[string][]int, error) {
 	containers := make(map[string][]int, len(lists))
 	for name, list := range lists {
 		var bad error
-		containers[name], bad = ParseList(list)
+		containers[name], bad = hardware.ParseList(list)
 		err = errors.Join(err, bad)
 	}
 	return containers, err

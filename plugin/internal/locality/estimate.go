@@ -18,6 +18,8 @@ const window = 10 * time.Second
 type followed struct {
 	Container
 	cgroup hardware.Cgroup
+	// listed is the last call to Follow that is known to have named it.
+	listed *[]Container
 	// arrival orders containers by when they were first seen.
 	arrival                 int
 	tried, counted, refused bool
@@ -30,7 +32,8 @@ type followed struct {
 	memory   []int64
 	memoryAt time.Time
 	// confined stands in for cpuShares if the cpuset is within one zone.
-	confined []float64
+	confined   []float64
+	confinedAt time.Time
 
 	remoteSince time.Time
 }

@@ -24,6 +24,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/hardware"
 	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/internal/wake"
 	"github.com/topokeeper/topokeeper/nrt"
 )
 
@@ -35,7 +36,9 @@ type Options struct {
 	Machine         hardware.Machine
 	Sysfs, Cgroupfs string
 	// EBPF is false to use the cgroup and sysfs counters alone.
-	EBPF    bool
+	EBPF bool
+	// Ledger returns nil while the kubelet is unknown.
+	Ledger  func() *nrt.Ledger
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
 }
@@ -54,12 +57,14 @@ type Monitor struct {
 	capacity int
 	now      func() time.Time
 
-	wanted atomic.Pointer[wanted]
-	wake   chan struct{}
+	wanted atomic.Pointer[[]Container]
+	wake   wake.Signal
 	source atomic.Pointer[query.Source]
+	// loaded is closed once source is no longer that the programs are loading.
+	loaded chan struct{}
 
 	mu       sync.Mutex
-	applied  *wanted
+	applied  *[]Container
 	counters *hardware.Counters // nil without eBPF
 	followed map[string]*followed
 	arrivals int
@@ -71,14 +76,6 @@ type Monitor struct {
 	zonesAt       time.Time
 }
 
-// wanted is the arguments of the last call to [Monitor.Follow].
-type wanted struct {
-	containers []Container
-	ledger     *nrt.Ledger
-	// byID is built on first use, and not on the caller's time.
-	byID func() map[string]Container
-}
-
 // Start returns at once, and attaches the eBPF programs in the background until ctx ends.
 // It never fails: [Monitor.Source] says what is missing.
 func Start(ctx context.Context, options Options) *Monitor {
@@ -87,8 +84,8 @@ func Start(ctx context.Context, options Options) *Monitor {
 
 func start(ctx context.Context, options Options, capacity int, now func() time.Time) *Monitor {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	m := &Monitor{options: options, capacity: capacity, now: now, wake: make(chan struct{}, 1), followed: map[string]*followed{}}
-	m.Follow(nil, nil)
+	m := &Monitor{options: options, capacity: capacity, now: now, wake: wake.New(), loaded: make(chan struct{}), followed: map[string]*followed{}}
+	m.Follow(nil)
 
 	cgroups, err := hardware.OpenCgroups(options.Cgroupfs)
 	if err == nil {
@@ -98,11 +95,11 @@ func start(ctx context.Context, options Options, capacity int, now func() time.T
 	}
 	switch {
 	case !options.EBPF:
-		m.source.Store(&query.Source{Name: query.SourceEBPF, Off: true, Detail: "turned off by --ebpf=false"})
+		m.conclude(query.Source{Name: query.SourceEBPF, Off: true, Detail: "turned off by --ebpf=false"})
 	case err != nil:
-		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: err.Error()})
+		m.conclude(query.Source{Name: query.SourceEBPF, Detail: err.Error()})
 	default:
-		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: loading})
+		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: "the programs are still loading"})
 		go m.count(ctx)
 	}
 	if options.Metrics != nil {
@@ -111,7 +108,13 @@ func start(ctx context.Context, options Options, capacity int, now func() time.T
 	return m
 }
 
-const loading = "the programs are still loading"
+func (m *Monitor) conclude(source query.Source) {
+	m.source.Store(&source)
+	close(m.loaded)
+}
+
+// Loaded is closed once the eBPF programs are attached, or are known not to be.
+func (m *Monitor) Loaded() <-chan struct{} { return m.loaded }
 
 // count keeps the kernel's map in step with the containers.
 func (m *Monitor) count(ctx context.Context) {
@@ -120,7 +123,7 @@ func (m *Monitor) count(ctx context.Context) {
 	debug.FreeOSMemory()
 	if err != nil {
 		m.options.Logger.Warn("running without eBPF counters", "error", err)
-		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: err.Error()})
+		m.conclude(query.Source{Name: query.SourceEBPF, Detail: err.Error()})
 		return
 	}
 	source := describe(counters)
@@ -129,15 +132,11 @@ func (m *Monitor) count(ctx context.Context) {
 	m.mu.Lock()
 	m.counters, m.applied = counters, nil
 	m.mu.Unlock()
-	m.source.Store(&source)
-	for ctx.Err() == nil {
+	m.conclude(source)
+	for m.wake.Raise(); m.wake.Wait(ctx); {
 		m.mu.Lock()
 		m.apply()
 		m.mu.Unlock()
-		select {
-		case <-m.wake:
-		case <-ctx.Done():
-		}
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -165,20 +164,10 @@ func describe(counters *hardware.Counters) query.Source {
 // Source says whether eBPF counts CPU time, and why any hook does not work.
 func (m *Monitor) Source() query.Source { return *m.source.Load() }
 
-// Follow replaces the set of containers, and never blocks. The caller must not
-// change containers afterwards. ledger is nil while the kubelet is unknown.
-func (m *Monitor) Follow(containers []Container, ledger *nrt.Ledger) {
-	m.wanted.Store(&wanted{containers, ledger, sync.OnceValue(func() map[string]Container {
-		byID := make(map[string]Container, len(containers))
-		for _, c := range containers {
-			byID[c.ID] = c
-		}
-		return byID
-	})})
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+// Follow replaces the set of containers, and never blocks. The caller must not change containers afterwards.
+func (m *Monitor) Follow(containers []Container) {
+	m.wanted.Store(&containers)
+	m.wake.Raise()
 }
 
 // apply brings m.followed and the kernel's map up to the last call to Follow.
@@ -189,9 +178,13 @@ func (m *Monitor) apply() {
 	}
 	m.applied = want
 
-	byID := want.byID()
+	for _, c := range *want {
+		if f := m.followed[c.ID]; f != nil && f.Container == c {
+			f.listed = want
+		}
+	}
 	for id, f := range m.followed {
-		if byID[id] == f.Container {
+		if f.listed == want {
 			continue
 		}
 		delete(m.followed, id)
@@ -201,7 +194,7 @@ func (m *Monitor) apply() {
 			}
 		}
 	}
-	for _, c := range want.containers {
+	for _, c := range *want {
 		f := m.followed[c.ID]
 		if f == nil {
 			cgroup, err := m.cgroups.Find(c.CgroupsPath)
@@ -237,18 +230,4 @@ func (m *Monitor) startCounting(f *followed) {
 		m.options.Logger.Warn("a container goes uncounted", "container", f.ID, "error", err)
 	}
 	f.tried = true
-}
-
-// Cpuset returns the CPUs, and the kernel IDs of the memory zones, that a container's cgroup allows now.
-func (m *Monitor) Cpuset(id string) (cpus, mems []int, ok bool) {
-	c, ok := m.wanted.Load().byID()[id]
-	if !ok || m.cgroups == nil {
-		return nil, nil, false
-	}
-	cgroup, err := m.cgroups.Find(c.CgroupsPath)
-	if err != nil {
-		return nil, nil, false
-	}
-	cpus, mems, err = cgroup.Cpuset()
-	return cpus, mems, err == nil && len(cpus) > 0
 }

@@ -33,15 +33,15 @@ type fixture struct {
 	root     string
 	registry *prometheus.Registry
 	elapsed  atomic.Int64
+	ledger   *nrt.Ledger
 }
 
 func (f *fixture) start(options Options, capacity int) *fixture {
 	f.registry = prometheus.NewPedanticRegistry()
 	options.Metrics, options.Logger = f.registry, slog.New(slog.DiscardHandler)
+	options.Ledger = func() *nrt.Ledger { return f.ledger }
 	f.Monitor = start(f.t.Context(), options, capacity, func() time.Time { return time.Unix(1e9, f.elapsed.Load()) })
-	for f.Source().Detail == loading {
-		time.Sleep(time.Millisecond)
-	}
+	<-f.Loaded()
 	return f
 }
 
@@ -54,7 +54,7 @@ func onFiles(t *testing.T, ebpf bool) *fixture {
 	f.write("cgroup/db/memory.numa_stat", "anon N0=700 N8=100\nfile N0=200 N8=0\n")
 	machine := hardware.Machine{Zones: []hardware.Zone{{KernelID: 0, CPUs: []int{0, 1}}, {KernelID: 8, CPUs: []int{2, 3}}}}
 	f.start(Options{Machine: machine, Sysfs: f.root + "/sys", Cgroupfs: f.root + "/cgroup", EBPF: ebpf}, capacity)
-	f.Follow([]Container{db}, nil)
+	f.Follow([]Container{db})
 	return f
 }
 
@@ -126,7 +126,7 @@ func TestWithoutEBPFOnlyMemoryIsMeasured(t *testing.T) {
 		if cpus, mems, ok := f.Cpuset("1"); fmt.Sprint(cpus, mems, ok) != "[2 3] [0 8] true" {
 			t.Errorf("Cpuset = %v, %v, %v", cpus, mems, ok)
 		}
-		f.Follow(nil, nil)
+		f.Follow(nil)
 		f.expect("topokeeper_", nil)
 	}
 }
@@ -134,7 +134,7 @@ func TestWithoutEBPFOnlyMemoryIsMeasured(t *testing.T) {
 func TestUnknownIsAbsent(t *testing.T) {
 	f := onFiles(t, false)
 	f.write("cgroup/db/cpuset.cpus.effective", "1-2")
-	f.Follow([]Container{db, {ID: "gone", Name: "gone", CgroupsPath: "/gone"}, {ID: "pathless"}}, nil)
+	f.Follow([]Container{db, {ID: "gone", Name: "gone", CgroupsPath: "/gone"}, {ID: "pathless"}})
 	if got := f.Locality("1"); got.Estimate != nil || got.CPU != nil {
 		t.Errorf("a container that may run in either zone has %+v", got)
 	}
@@ -145,7 +145,7 @@ func TestUnknownIsAbsent(t *testing.T) {
 	}
 
 	bare := (&fixture{t: t}).start(Options{Cgroupfs: t.TempDir(), EBPF: true}, 1)
-	bare.Follow([]Container{db}, nil)
+	bare.Follow([]Container{db})
 	if _, _, ok := bare.Cpuset("1"); ok || bare.Locality("1") != nil || !strings.Contains(bare.Source().Detail, "--cgroupfs") {
 		t.Errorf("without cgroups: cpuset %v, source %+v", ok, bare.Source())
 	}
@@ -174,7 +174,7 @@ func TestARestartedContainerTakesOverItsName(t *testing.T) {
 	f.write("cgroup/again/memory.numa_stat", "anon N0=5 N8=0\nfile N0=0 N8=0\n")
 	again := db
 	again.ID, again.CgroupsPath = "2", "/again"
-	f.Follow([]Container{again, db, {ID: "3", Name: "not UTF-8 \xff", CgroupsPath: "/db"}}, nil)
+	f.Follow([]Container{again, db, {ID: "3", Name: "not UTF-8 \xff", CgroupsPath: "/db"}})
 	f.expect("topokeeper_container_memory_bytes", map[string]float64{" db shop db-0 node-0": 5, " db shop db-0 node-1": 0})
 }
 
@@ -192,10 +192,10 @@ func TestHugepagesThatOnlyTheKubeletBelievesFree(t *testing.T) {
 	}
 	const missing = "hugepages_missing_bytes hugepages-2Mi node-1"
 	want := map[string]float64{"allocations_total numa_miss node-1": 4, "hugepages_free_bytes hugepages-2Mi node-1": 10 << 20}
-	f.Follow([]Container{db}, ledger("None", 16<<20))
+	f.ledger = ledger("None", 16<<20)
 	f.expect("topokeeper_zone_", want)
 	for available, bytes := range map[int64]float64{16 << 20: 6 << 20, 2 << 20: 0} {
-		f.Follow([]Container{db}, ledger("Static", available))
+		f.ledger = ledger("Static", available)
 		want[missing] = bytes
 		f.expect("topokeeper_zone_", want)
 	}
@@ -252,7 +252,7 @@ func TestSharesSumToOneAndBoundTheEstimate(t *testing.T) {
 func TestABusyContainerShowsInItsZone(t *testing.T) {
 	f, top, cpus := onKernel(t, capacity)
 	top.Spin(cpus[1])
-	f.Follow([]Container{{ID: "1", Name: "busy", CgroupsPath: top.Path}}, nil)
+	f.Follow([]Container{{ID: "1", Name: "busy", CgroupsPath: top.Path}})
 	f.Locality("1")
 	top.Burn(50 * time.Millisecond)
 	f.pass(time.Minute)
@@ -270,7 +270,7 @@ func TestAThousandContainersLeaveNothingBehind(t *testing.T) {
 	for i := range 1000 {
 		id := strconv.Itoa(i)
 		live = append(live[max(0, len(live)-99):], Container{ID: id, Pod: id, CgroupsPath: top.Child(id).Path})
-		f.Follow(live, nil)
+		f.Follow(live)
 		f.Locality(id)
 		if i >= 100 {
 			kernel.Must(t, os.Remove(filepath.Join(top.Dir, strconv.Itoa(i-100))))
@@ -281,7 +281,7 @@ func TestAThousandContainersLeaveNothingBehind(t *testing.T) {
 	if got := len(f.series("topokeeper_container_cpu_seconds_total")); got != 200 {
 		t.Errorf("%d series for 100 containers in two zones", got)
 	}
-	f.Follow(nil, nil)
+	f.Follow(nil)
 	f.expect("topokeeper_ebpf_map_", map[string]float64{"entries": 0, "full_total": 0})
 	f.expect("topokeeper_container_", nil)
 }
@@ -290,7 +290,7 @@ func TestAFullMapIsCountedAndRecovers(t *testing.T) {
 	f, top, _ := onKernel(t, 1)
 	a, b := Container{ID: "a", Name: "a", CgroupsPath: top.Child("a").Path}, Container{ID: "b", Name: "b", CgroupsPath: top.Child("b").Path}
 	for _, containers := range [][]Container{{a, b}, {a, b}, {b}} {
-		f.Follow(containers, nil)
+		f.Follow(containers)
 		f.pass(time.Minute)
 		f.expect("topokeeper_ebpf_map_", map[string]float64{"entries": 1, "full_total": 1})
 		f.expect("topokeeper_container_migrations_total", map[string]float64{" " + containers[0].Name + "  ": 0})
@@ -300,10 +300,10 @@ func TestAFullMapIsCountedAndRecovers(t *testing.T) {
 func TestReportOutlivesTheProbes(t *testing.T) {
 	top := kernel.NewCgroup(t)
 	ctx, stop := context.WithCancel(t.Context())
-	m := Start(ctx, Options{Machine: hardware.Machine{Zones: []hardware.Zone{{CPUs: []int{0}}}}, Cgroupfs: kernel.Cgroupfs, EBPF: true, Logger: slog.New(slog.DiscardHandler)})
-	m.Follow([]Container{{ID: "1", CgroupsPath: top.Path}}, nil)
+	m := Start(ctx, Options{Machine: hardware.Machine{Zones: []hardware.Zone{{CPUs: []int{0}}}}, Cgroupfs: kernel.Cgroupfs, EBPF: true, Logger: slog.New(slog.DiscardHandler), Ledger: func() *nrt.Ledger { return nil }})
+	m.Follow([]Container{{ID: "1", CgroupsPath: top.Path}})
 	stop()
-	for m.Source().Detail == loading {
+	for strings.Contains(m.Source().Detail, "still loading") {
 		m.report()
 	}
 	if got := m.report().Containers; len(got) != 1 {

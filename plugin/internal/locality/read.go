@@ -38,6 +38,17 @@ func (m *Monitor) Locality(id string) *policies.Locality {
 	return f.locality(now)
 }
 
+// Cpuset returns the CPUs, and the kernel IDs of the memory zones, that a container's cgroup allows now.
+func (m *Monitor) Cpuset(id string) (cpus, mems []int, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.apply()
+	if f := m.followed[id]; f != nil {
+		cpus, mems = m.readCpuset(f, m.now())
+	}
+	return cpus, mems, len(cpus) > 0
+}
+
 // Report returns a [query.LocalityReport].
 func (m *Monitor) Report(context.Context) (any, error) { return m.report(), nil }
 
@@ -50,7 +61,7 @@ func (m *Monitor) report() query.LocalityReport {
 		report.Zones = append(report.Zones, query.ZoneUsage{
 			Name:        nrt.ZoneName(i),
 			Allocations: m.zones[i].Allocations,
-			Hugepages:   hugepages(m.zones[i], zone.KernelID, m.wanted.Load().ledger),
+			Hugepages:   hugepages(m.zones[i], zone.KernelID, m.options.Ledger()),
 		})
 	}
 
@@ -128,28 +139,36 @@ func (m *Monitor) readMemory(f *followed, now time.Time) {
 	if now.Sub(f.memoryAt) < memoryAge {
 		return
 	}
-	f.memory, f.confined = nil, nil
+	f.memory = nil
 	bytes, err := f.cgroup.Memory(m.hugepageSizes)
 	if err != nil {
 		m.options.Logger.Debug("a container's memory cannot be read", "container", f.ID, "error", err)
 		return
 	}
 	f.memoryAt = now
-	zones := m.options.Machine.Zones
-	for _, zone := range zones {
+	for _, zone := range m.options.Machine.Zones {
 		f.memory = append(f.memory, bytes[zone.KernelID])
 	}
-	if f.cpuShares != nil {
-		return
+	if f.cpuShares == nil && now.Sub(f.confinedAt) >= countersAge {
+		m.readCpuset(f, now)
 	}
-	if cpus, _, err := f.cgroup.Cpuset(); err == nil && len(cpus) > 0 {
-		for i, zone := range zones {
-			if !slices.ContainsFunc(cpus, func(cpu int) bool { return !slices.Contains(zone.CPUs, cpu) }) {
-				f.confined = make([]float64, len(zones))
-				f.confined[i] = 1
-			}
+}
+
+// readCpuset returns nothing if the cgroup cannot be read.
+func (m *Monitor) readCpuset(f *followed, now time.Time) (cpus, mems []int) {
+	f.confined, f.confinedAt = nil, now
+	cpus, mems, err := f.cgroup.Cpuset()
+	if err != nil || len(cpus) == 0 {
+		return nil, nil
+	}
+	zones := m.options.Machine.Zones
+	for i, zone := range zones {
+		if !slices.ContainsFunc(cpus, func(cpu int) bool { return !slices.Contains(zone.CPUs, cpu) }) {
+			f.confined = make([]float64, len(zones))
+			f.confined[i] = 1
 		}
 	}
+	return cpus, mems
 }
 
 // hugepages sets the kernel's free hugepages in a zone against the kubelet's.

@@ -28,6 +28,8 @@ func Of(v any) (*ast.Term, error) {
 		return ast.NumberTerm(v), nil
 	case map[string]string:
 		return object(v, func(s string) (*ast.Term, error) { return ast.StringTerm(s), nil })
+	case map[string]float64:
+		return object(v, number)
 	case map[string]any:
 		return object(v, Of)
 	default:
@@ -53,6 +55,17 @@ func object[V any](m map[string]V, of func(V) (*ast.Term, error)) (*ast.Term, er
 	return ast.ObjectTerm(items...), nil
 }
 
+// number leaves to encoding/json what that would write with an exponent, or refuse.
+func number(f float64) (*ast.Term, error) {
+	switch {
+	case f == 0:
+		return ast.InternedTerm(0), nil
+	case f >= 1e-6 && f < 1e21:
+		return ast.NumberTerm(json.Number(strconv.FormatFloat(f, 'f', -1, 64))), nil
+	}
+	return throughJSON(reflect.ValueOf(f))
+}
+
 func convert(v reflect.Value) (*ast.Term, error) {
 	if v.Type().NumMethod() > 0 && v.Type().Implements(reflect.TypeFor[json.Marshaler]()) {
 		return throughJSON(v)
@@ -66,6 +79,8 @@ func convert(v reflect.Value) (*ast.Term, error) {
 		return ast.InternedTerm(v.Int()), nil
 	case v.CanUint():
 		return ast.NumberTerm(json.Number(strconv.FormatUint(v.Uint(), 10))), nil
+	case kind == reflect.Float64:
+		return number(v.Float())
 	case kind == reflect.Struct:
 		return structure(v)
 	case kind == reflect.Interface:
@@ -108,7 +123,7 @@ func array(v reflect.Value) (*ast.Term, error) {
 
 func mapping(v reflect.Value) (*ast.Term, error) {
 	switch m := v.Interface().(type) {
-	case map[string]string, map[string]any:
+	case map[string]string, map[string]float64, map[string]any:
 		return Of(m)
 	}
 	m := make(map[string]reflect.Value, v.Len())

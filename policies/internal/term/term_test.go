@@ -36,7 +36,7 @@ func TestOfAgreesWithJSON(t *testing.T) {
 	for _, v := range []any{
 		nil,
 		policies.Input{Pod: &policies.Pod{Claims: []string{}, Labels: map[string]string{}}, Container: &policies.Container{Exclusive: new(false)}},
-		map[string]any{"a": []any{nil, 1, int64(-1 << 62), uint64(1 << 63), 0.5, 1e21, json.Number("4.0"), true, map[string]any(nil)}},
+		map[string]any{"a": []any{nil, 1, int64(-1 << 62), uint64(1 << 63), 0.5, 0.0, 1.0, -2.5, 1e-7, 1e21, json.Number("4.0"), true, map[string]any(nil)}},
 		[]any{[]byte("bytes"), time.Unix(0, 0), json.RawMessage(`{"a": 1}`), map[int]string{1: "a"}, (*time.Time)(nil)},
 		struct {
 			Inner

@@ -1,4 +1,4 @@
-package kubelet
+package hardware
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 // maxCPU is far above the kernel's limit, and keeps a damaged range from filling memory.
 const maxCPU = 1 << 16
 
-// ParseList turns a list such as "0-2,8" into ascending numbers. Unlike cpuset.Parse it
+// ParseList turns a list of CPUs or zones, such as "0-2,8", into ascending numbers. Unlike cpuset.Parse it
 // builds no map, which for a shared pool of hundreds would slow each container's start.
 func ParseList(list string) ([]int, error) {
 	var ids []int

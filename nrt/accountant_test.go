@@ -1,0 +1,78 @@
+package nrt
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
+)
+
+// Each step replaces one part of the reading, and leaves all others at their addresses, as the agent's sources do.
+func TestAccountantAgreesWithAFreshAccount(t *testing.T) {
+	shared := 0
+	for seed := range uint64(40) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := idleReading()
+		r.Checkpoints = Checkpoints{CPUs: map[string]map[string][]int{}, Memory: map[string]map[string][]Block{}, Devices: map[string]map[string][]Device{}}
+		var accountant Accountant
+		var last, lastWanted *Ledger
+		for step := range 150 {
+			changeOnePart(random, r)
+			got, want := accountant.Account(r), Account(r)
+			if diff := cmp.Diff(want, got) + cmp.Diff(lastWanted, last); diff != "" {
+				t.Fatalf("seed %d, step %d (-fresh +kept):\n%s", seed, step, diff)
+			}
+			if last != nil && len(last.Pods) > 0 && len(got.Pods) > 0 && &last.Pods[0].Containers[0] == &got.Pods[0].Containers[0] {
+				shared++
+			}
+			last, lastWanted = got, want
+		}
+	}
+	if shared < 100 {
+		t.Errorf("only %d ledgers shared a pod with the one before", shared)
+	}
+}
+
+func changeOnePart(random *rand.Rand, r *Reading) {
+	i := random.IntN(3)
+	name, cpu, zone := fmt.Sprint(i), 1+2*i+random.IntN(5)/4, 8*random.IntN(2)
+	container := []string{"app", "app", "init"}[random.IntN(3)]
+	unlist := func() {
+		r.Listed = slices.DeleteFunc(slices.Clone(r.Listed), func(p *podresources.PodResources) bool { return p.GetName() == name })
+	}
+	switch random.IntN(14) {
+	case 0, 1:
+		unlist()
+		r.list(name, holding(cpu))
+	case 2:
+		unlist()
+		r.list(name, holding(cpu, bytesOn(10, int64(zone)), nicOn("a", 0)))
+	case 3:
+		unlist()
+	case 4, 5:
+		r.bind(name, corev1.PodRunning, "cpu=1")
+	case 6:
+		r.bind(name, []corev1.PodPhase{corev1.PodPending, corev1.PodFailed}[random.IntN(2)], "cpu=1")
+	case 7:
+		delete(r.Pods, "ns/"+name)
+	case 8, 9:
+		r.Checkpoints.CPUs[name] = map[string][]int{"app": {cpu}, container: {cpu}}
+	case 10:
+		r.Checkpoints.Memory[name] = map[string][]Block{container: {{Resource: "memory", Bytes: random.Int64N(20), Zones: []int{zone}}}}
+	case 11:
+		clear(r.Checkpoints.Devices)
+		if random.IntN(2) == 0 {
+			r.Checkpoints.Devices[name] = map[string][]Device{container: {{Resource: nic, ID: "c", Zones: []int{8}}}}
+		}
+	case 12:
+		r.Allocatable = idleReading().Allocatable
+		r.Allocatable.Devices = r.Allocatable.Devices[random.IntN(2):]
+	case 13:
+		r.Machine = idleReading().Machine
+		r.Machine.Zones[1].KernelID += random.IntN(4) / 3
+	}
+}

@@ -18,8 +18,8 @@ import (
 
 const (
 	heartbeat = 10 * time.Second
-	// settle is for what follows a start to end.
-	settle = 5 * time.Second
+	// settle is for what follows a start to end: the agent goes on reading the kubelet for ten seconds after an event.
+	settle = 15 * time.Second
 )
 
 // measureIdle puts a gate before each exporter, to see its requests. Each Node

@@ -78,7 +78,7 @@ func run(ctx context.Context) error {
 	rtePath := flag.String("rte", "", "path of resource-topology-exporter")
 	flag.IntVar(&b.samples, "samples", 41, "changes to time for the latency row, at most 200")
 	flag.IntVar(&b.lifecycles, "lifecycles", 10000, "containers to run for the memory row, at least 1000")
-	flag.DurationVar(&b.idle, "idle", time.Minute, "how long to watch idle exporters; under a minute may miss an audit")
+	flag.DurationVar(&b.idle, "idle", 2*time.Minute, "how long to watch idle exporters; less may miss an audit, or the collection that Go forces")
 	flag.Parse()
 	for name := range strings.SplitSeq(*chosen, ",") {
 		if !slices.Contains(names, name) {

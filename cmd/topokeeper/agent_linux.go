@@ -39,7 +39,7 @@ namespace (KUBERNETES_NAMESPACE).`,
 	o, d, cluster, out := sourceFlags(cmd), decidingFlags(cmd), kubeconfigFlags(cmd), outputFlag(cmd)
 	flags := cmd.Flags()
 	flags.DurationVar(&o.Resync, "sleep-interval", 20*time.Second, "time between reads of the kubelet when no event comes; 0 means never")
-	flags.DurationVar(&o.AuditInterval, "audit-interval", time.Minute, "time between audits of the running containers; 0 means only after changes")
+	flags.DurationVar(&o.AuditInterval, "audit-interval", 2*time.Minute, "time between audits of the running containers; 0 means only after changes")
 	flags.BoolVar(&o.NoPublish, "no-publish", false, "print the object instead of writing it")
 	oneshot := flags.Bool("oneshot", false, "publish or print once, and exit")
 	applyNFD := nfdFlags(cmd, o, d)
@@ -95,7 +95,7 @@ func stayLean() {
 		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(60)
 	}
 }
 

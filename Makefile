@@ -7,6 +7,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= localhost/topokeeper:dev
 ARCH ?= $(shell go env GOARCH)
+FUZZTIME ?= 30s
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 # gRPC's trace pages use text/template, for which the linker keeps every method of every type: 10 MB.
@@ -16,7 +17,7 @@ image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env
 chart := deploy/helm/topokeeper
 lab := $(CURDIR)/test/lab/numa-lab
 
-.PHONY: build test demo integration e2e e2e-build lint generate image dist bench soak clean help
+.PHONY: build test demo integration e2e e2e-build lint generate image dist bench soak fuzz clean help
 
 build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
@@ -65,6 +66,11 @@ bench: ## The benchmarks in docs/performance.md; takes BENCH_FLAGS
 
 soak: ## The model test, at length
 	go test -tags integration -timeout 0 ./test/integration -run TestModel -args -soak
+
+fuzz: ## Each fuzz test in turn, for FUZZTIME
+	grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+	done
 
 clean: ## Remove bin and dist
 	rm -rf bin dist

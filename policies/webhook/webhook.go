@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,6 +26,14 @@ import (
 
 // maxRequestBytes holds two objects of the API server's own limit, 3 MiB, and their envelope.
 const maxRequestBytes = 7 << 20
+
+// A request takes many times its size while it is judged, so those under way share maxJudging.
+// Each counts as at least leastWeight, and waits for its turn no longer than turnWait.
+const (
+	maxJudging  = 8 << 20
+	leastWeight = maxJudging / 64
+	turnWait    = time.Second
+)
 
 // commitWait is how long a denial waits for the disk. An answer that comes too late would admit the object.
 const commitWait = 500 * time.Millisecond
@@ -43,14 +52,15 @@ type Options struct {
 
 type handler struct {
 	Options
+	judging  *semaphore.Weighted
 	duration *prometheus.HistogramVec
 }
 
 // Handler serves /validate and /mutate. Each message comes from one of them only.
 func Handler(options Options) http.Handler {
-	h := handler{options, promauto.With(options.Metrics).NewHistogramVec(prometheus.HistogramOpts{
+	h := handler{options, semaphore.NewWeighted(maxJudging), promauto.With(options.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "topokeeper_webhook_request_duration_seconds",
-		Help:    "Time to answer an admission request, by path and by outcome: an action, or invalid.",
+		Help:    "Time to answer an admission request, by path and by outcome: an action, invalid or busy.",
 		Buckets: []float64{.001, .0025, .005, .01, .025, .1, .25, 1, 3},
 	}, []string{"path", "outcome"})}
 	mux := http.NewServeMux()
@@ -76,11 +86,26 @@ func (h handler) endpoint(answersFor func(rule string) bool, logsAll bool) http.
 		start, outcome := time.Now(), "invalid"
 		defer func() { h.duration.WithLabelValues(r.URL.Path, outcome).Observe(time.Since(start).Seconds()) }()
 
-		req, err := readRequest(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+		data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 			http.Error(w, fmt.Sprintf("the request is larger than the limit of %d MiB", maxRequestBytes>>20), http.StatusRequestEntityTooLarge)
 			return
 		}
+		if err != nil {
+			http.Error(w, "reading the request: "+err.Error(), http.StatusBadRequest)
+			return
+		}
+		// The turn is taken after the read, so that a slow sender holds up nobody.
+		weight := max(int64(len(data)), leastWeight)
+		turn, cancel := context.WithTimeout(r.Context(), turnWait)
+		defer cancel()
+		if h.judging.Acquire(turn, weight) != nil {
+			outcome = "busy"
+			http.Error(w, "too many requests are being judged at once; run more replicas of the webhook", http.StatusTooManyRequests)
+			return
+		}
+		defer h.judging.Release(weight)
+		req, err := parseRequest(data)
 		if err != nil {
 			http.Error(w, "not an AdmissionReview of admission.k8s.io/v1: "+err.Error(), http.StatusBadRequest)
 			return
@@ -93,11 +118,7 @@ func (h handler) endpoint(answersFor func(rule string) bool, logsAll bool) http.
 	}
 }
 
-func readRequest(body io.Reader) (*request, error) {
-	data, err := io.ReadAll(body)
-	if err != nil {
-		return nil, err
-	}
+func parseRequest(data []byte) (*request, error) {
 	var review struct {
 		metav1.TypeMeta
 		Request *request `json:"request"`

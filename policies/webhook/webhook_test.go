@@ -144,6 +144,31 @@ func TestRefusesBadRequests(t *testing.T) {
 	}
 }
 
+func TestRefusesWhatItHasNoRoomFor(t *testing.T) {
+	options := testOptions(t, policies.Options{})
+	entered, release := make(chan struct{}, 3), make(chan struct{})
+	options.Topologies = func([]policies.PodSet) []map[string]any {
+		entered <- struct{}{}
+		<-release
+		return nil
+	}
+	h := Handler(options)
+	large := append(review(t, "operation: CREATE, object: "+job("3")), bytes.Repeat([]byte(" "), maxJudging/2)...)
+	first := make(chan int)
+	go func() { first <- post(h, "/validate", large).Code }()
+	<-entered
+	if got := post(h, "/validate", review(t, "operation: DELETE")).Code; got != http.StatusOK {
+		t.Errorf("a small request beside a large one got %d", got)
+	}
+	if got := post(h, "/validate", large).Code; got != http.StatusTooManyRequests {
+		t.Errorf("a second large request got %d", got)
+	}
+	close(release)
+	if first, next := <-first, post(h, "/validate", large).Code; first != http.StatusOK || next != http.StatusOK {
+		t.Errorf("the first large request got %d, and one after it %d", first, next)
+	}
+}
+
 func FuzzRequest(f *testing.F) {
 	f.Add(review(f, "operation: UPDATE, object: "+job("8")+", oldObject: "+job("4")))
 	f.Add(review(f, "operation: CREATE, namespace: a, object: "+claim))

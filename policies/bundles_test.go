@@ -3,7 +3,11 @@ package policies
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -77,7 +81,7 @@ func (p *controlPlane) options(t *testing.T, files policyTree, config string) Op
 func (p *controlPlane) publish(t *testing.T, b bundle.Bundle, key string) {
 	t.Helper()
 	if key != "" {
-		if err := b.GenerateSignature(bundle.NewSigningConfig(key, "HS256", ""), "k", false); err != nil {
+		if err := b.GenerateSignature(bundle.NewSigningConfig(key, "RS256", ""), "k", false); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -152,17 +156,33 @@ func TestBundlesJoinLocalRules(t *testing.T) {
 	wantErrorText(t, err, "bundle site:", "Service Unavailable")
 }
 
+// newKeyPair returns both keys as PEM.
+func newKeyPair(t *testing.T) (private, public string) {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		t.Fatal(err)
+	}
+	der, err := x509.MarshalPKIXPublicKey(&key.PublicKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	encode := func(kind string, der []byte) string { return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})) }
+	return encode("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)), encode("PUBLIC KEY", der)
+}
+
 func TestABadBundleIsRefused(t *testing.T) {
 	p := newControlPlane(t)
-	p.publish(t, bundleOf("good", siteRule), "secret")
-	e := mustStartPolicy(t, p.options(t, nil, siteBundle+"    signing: {keyid: k}\nkeys: {k: {algorithm: HS256, key: secret}}\nstatus: {service: s}"))
+	secret, public := newKeyPair(t)
+	other, _ := newKeyPair(t)
+	p.publish(t, bundleOf("good", siteRule), secret)
+	e := mustStartPolicy(t, p.options(t, nil, siteBundle+fmt.Sprintf("    signing: {keyid: k}\nkeys: {k: {algorithm: RS256, key: %q}}\nstatus: {service: s}", public)))
 	awaitSaying(t, e, "good:4-5")
 	for _, tc := range []struct{ module, key, want string }{
-		{regoRule("a", `deny contains "no" if http.send({})`), "secret", "bundle:site/a.rego:3: undefined function http.send"},
-		{regoRule("a", `deny contains input.pdo`), "secret", "undefined ref: input.pdo"},
-		{siteRule + strings.Repeat("#", source.MaxBytes), "secret", "limit"},
+		{regoRule("a", `deny contains "no" if http.send({})`), secret, "bundle:site/a.rego:3: undefined function http.send"},
+		{regoRule("a", `deny contains input.pdo`), secret, "undefined ref: input.pdo"},
+		{siteRule + strings.Repeat("#", source.MaxBytes), secret, "limit"},
 		{siteRule, "", "bundle missing .signatures.json"},
-		{siteRule, "other", "failed to verify"},
+		{siteRule, other, "failed to verify"},
 	} {
 		p.publish(t, bundleOf("bad", tc.module), tc.key)
 		awaitRefusal(t, e, tc.want)
@@ -171,7 +191,7 @@ func TestABadBundleIsRefused(t *testing.T) {
 			t.Errorf("after %s, says %q", tc.want, says)
 		}
 	}
-	p.publish(t, bundleOf("good", siteRule), "secret")
+	p.publish(t, bundleOf("good", siteRule), secret)
 	awaitPolicy(t, "the error cleared", func() bool { return e.State().Err == nil })
 }
 
@@ -204,7 +224,7 @@ func TestExportMasksAndDrops(t *testing.T) {
 		e.Export(Event{
 			DecisionID: action, Path: PathRules, Revision: "r1", Timestamp: time.Unix(0, 0).UTC(),
 			Labels: map[string]string{"at": "node"}, Erased: []string{"/input/object/data"},
-			Input:  json.RawMessage(`{"pod": {"name": "p", "uid": "1", "annotations": {"a/b": "secret", "kueue.x-k8s.io/workload": "w"}}}`),
+			Input:  json.RawMessage(`{"pod": {"name": "p", "uid": "1", "annotations": {"a/b": secret, "kueue.x-k8s.io/workload": "w"}}}`),
 			Result: json.RawMessage(`{"action": "` + action + `"}`),
 		})
 	}

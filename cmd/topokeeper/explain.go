@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/picture"
@@ -125,8 +126,11 @@ func (s *nodeSource) fetchPod(ctx context.Context, namespace, name string) ([]*c
 		return nil, fmt.Errorf("%w, or give a manifest with -f", err)
 	}
 	pod, err := core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
+	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("in namespace %s: %w; for a rejected pod that is gone, see topokeeper decisions --at rejected", namespace, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w; check that you may get the pod, or give its manifest with -f", err)
 	}
 	return []*corev1.Pod{pod}, nil
 }

@@ -64,6 +64,16 @@ func TestRejectionIsExplainedAfterTheNodeHasChanged(t *testing.T) {
 	r.awaitAnswer(0, []string{"__complete", "pods", "-n", r.name}, r.name+" ")
 }
 
+func TestExplainSaysWhyItCannotGetAPod(t *testing.T) {
+	r := newRig(t, api)
+	r.awaitAnswer(2, []string{"explain", "gone"}, `pods "gone" not found`, "topokeeper decisions --at rejected")
+
+	stranger := *api.Config
+	stranger.BearerToken = "unknown"
+	must(t, apiserver.WriteKubeconfig(&stranger, r.Path("stranger")))
+	r.awaitAnswer(2, []string{"explain", "gone", "--kubeconfig", r.Path("stranger")}, "Unauthorized; check that you may get the pod")
+}
+
 func TestCommandsWorkBeforeAnythingIsInstalled(t *testing.T) {
 	server, err := apiserver.Start(t.Context())
 	must(t, err)

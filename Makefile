@@ -69,7 +69,7 @@ soak: ## The model test, at length
 
 fuzz: ## Each fuzz test in turn, for FUZZTIME
 	grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
-		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "$${file%/*}" || exit; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$${file%/*}" || exit; \
 	done
 
 clean: ## Remove bin and dist

@@ -226,7 +226,7 @@ func TestExportMasksAndDrops(t *testing.T) {
 		e.Export(Event{
 			DecisionID: action, Path: PathRules, Revision: "r1", Timestamp: time.Unix(0, 0).UTC(),
 			Labels: map[string]string{"at": "node"}, Erased: []string{"/input/object/data"},
-			Input:  json.RawMessage(`{"pod": {"name": "p", "uid": "1", "annotations": {"a/b": secret, "kueue.x-k8s.io/workload": "w"}}}`),
+			Input:  json.RawMessage(`{"pod": {"name": "p", "uid": "1", "annotations": {"a/b": "secret", "kueue.x-k8s.io/workload": "w"}}}`),
 			Result: json.RawMessage(`{"action": "` + action + `"}`),
 		})
 	}

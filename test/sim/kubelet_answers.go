@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"math/rand/v2"
 	"slices"
 
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
@@ -14,8 +15,10 @@ func gpuEntry(id string) *podresources.ContainerDevices {
 	return &podresources.ContainerDevices{ResourceName: GPU, DeviceIds: []string{id}, Topology: inZone(gpuZone(id))}
 }
 
+// listing has each container's CPUs in an order that varies with the number of pods. A real kubelet's varies with every call.
 func listing(state State) *podresources.ListPodResourcesResponse {
 	response := &podresources.ListPodResourcesResponse{}
+	order := rand.New(rand.NewPCG(uint64(len(state.Pods)), 0))
 	pods := state.Pods
 	if state.ListsFinished {
 		pods = slices.Concat(pods, state.Finished)
@@ -30,8 +33,8 @@ func listing(state State) *podresources.ListPodResourcesResponse {
 				continue
 			}
 			container := &podresources.ContainerResources{Name: c.Name}
-			for _, cpu := range slices.Backward(c.CPUs) { // A real kubelet does not sort them.
-				container.CpuIds = append(container.CpuIds, int64(cpu))
+			for _, i := range order.Perm(len(c.CPUs)) {
+				container.CpuIds = append(container.CpuIds, int64(c.CPUs[i]))
 			}
 			if c.Memory > 0 {
 				container.Memory = []*podresources.ContainerMemory{{MemoryType: "memory", Size: uint64(c.Memory), Topology: inZone(c.Zone)}}

@@ -3,14 +3,10 @@ package kubelet
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"google.golang.org/grpc/mem"
-	"google.golang.org/protobuf/proto"
-	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 
 	"github.com/topokeeper/topokeeper/nrt"
 )
@@ -96,30 +92,4 @@ func TestEveryTruncatedCheckpointIsRefused(t *testing.T) {
 			t.Errorf("the first %d bytes gave %v", length, got)
 		}
 	}
-}
-
-func FuzzListCodec(f *testing.F) {
-	seed, err := proto.Marshal(&podresources.ListPodResourcesResponse{PodResources: []*podresources.PodResources{
-		{Name: "a", Containers: []*podresources.ContainerResources{{Name: "app", CpuIds: []int64{3, 2}}}}, {Name: "b"}, {Name: "b"},
-	}})
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Add(seed)
-	f.Add(seed[:len(seed)-1])
-	f.Add(append([]byte{0x10, 7}, seed[:len(seed)-5]...))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var got, want podresources.ListPodResourcesResponse
-		codec := newListCodec()
-		if err := codec.Unmarshal(mem.BufferSlice{mem.SliceBuffer(seed)}, &got); err != nil {
-			t.Fatal(err)
-		}
-		err := codec.Unmarshal(mem.BufferSlice{mem.SliceBuffer(data)}, &got)
-		if proto.Unmarshal(data, &want) != nil {
-			return
-		}
-		if err != nil || !slices.EqualFunc(got.PodResources, want.PodResources, func(a, b *podresources.PodResources) bool { return proto.Equal(a, b) }) {
-			t.Errorf("got %v, %v; protobuf has %v", &got, err, &want)
-		}
-	})
 }

@@ -4,14 +4,20 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/cpuset"
 	"sigs.k8s.io/yaml"
 )
 
@@ -83,7 +89,35 @@ func restartDaemon(t *testing.T, daemon string) {
 // stopDaemon ends a daemon, which the node starts again a second later.
 func stopDaemon(t *testing.T, daemon string) {
 	t.Helper()
+	if daemon == "kubelet" {
+		awaitCPUsReturned(t)
+	}
 	onNode(t, `pid=$(pidof `+daemon+`) && kill $pid && while [ -e /proc/$pid ]; do sleep 0.2; done`)
+}
+
+// awaitCPUsReturned waits until the kubelet has taken back the CPUs of pods that are gone. That takes two
+// writes of its checkpoint, and a kubelet that is ended between them refuses to start again.
+func awaitCPUsReturned(t *testing.T) {
+	t.Helper()
+	eventually(t, "the kubelet's CPU checkpoint to settle", func() error {
+		var state struct {
+			DefaultCPUSet string
+			Entries       map[types.UID]map[string]string
+		}
+		must(t, json.Unmarshal([]byte(onNode(t, "cat /var/lib/kubelet/cpu_manager_state")), &state))
+		pods, err := core.Pods("").List(context.Background(), metav1.ListOptions{FieldSelector: "status.phase!=Failed,status.phase!=Succeeded"})
+		if err != nil {
+			return err
+		}
+		lists := []string{state.DefaultCPUSet}
+		for _, pod := range pods.Items {
+			lists = slices.AppendSeq(lists, maps.Values(state.Entries[pod.UID]))
+		}
+		if cpus, err := cpuset.Parse(strings.Join(lists, ",")); err != nil || cpus.String() != "0-7" {
+			return errors.Join(err, fmt.Errorf("the shared pool and the active pods have only %v", lists))
+		}
+		return nil
+	})
 }
 
 // awaitNode waits until the kubelet is working through its pods. The Node's conditions would not do,

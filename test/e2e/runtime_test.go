@@ -73,6 +73,7 @@ func TestPodsStartThroughFaults(t *testing.T) {
 // coldStart kills every daemon and container of the node, and waits for the kubelet.
 func coldStart(t *testing.T) {
 	t.Helper()
+	awaitCPUsReturned(t)
 	onNode(t, "timeout 200 cold-start")
 	awaitNode(t)
 }

@@ -19,11 +19,25 @@ import (
 )
 
 var (
-	explainFull = flag.Bool("explain.full", false, "predict 18 pods under each of both policies and both scopes, not a few under one")
+	explainFull = flag.Bool("explain.full", false, "predict 18 pods under each setup of the kubelet, not a few under one")
 	explainSeed = flag.Uint64("explain.seed", 1, "seed of the pods to predict")
 )
 
 const labGPU = "example.com/gpu"
+
+// The first is the lab's own.
+var kubeletSetups = []struct {
+	policy, scope string
+	wholeCores    bool
+}{
+	{"single-numa-node", "container", false},
+	{"single-numa-node", "pod", false},
+	{"restricted", "container", false},
+	{"restricted", "pod", false},
+	{"best-effort", "container", false},
+	{"none", "container", false},
+	{"restricted", "container", true},
+}
 
 func TestExplain(t *testing.T) {
 	copyToNode(t, buildProgram(t, "./test/deviceplugin"), "/bin/deviceplugin")
@@ -35,23 +49,22 @@ func TestExplain(t *testing.T) {
 	awaitGPUs(t)
 	t.Run("split GPUs", testSplitGPUs)
 
-	policies, scopes, count := []string{"single-numa-node"}, []string{"container"}, 8
+	setups, count := kubeletSetups[:1], 8
 	if *explainFull {
-		policies, scopes, count = append(policies, "restricted"), append(scopes, "pod"), 18
+		setups, count = kubeletSetups, 18
 	}
-	for i, policy := range policies {
-		t.Run(policy, func(t *testing.T) {
-			for j, scope := range scopes {
-				if i+j > 0 {
-					reconfigureKubelet(t, map[string]any{"topologyManagerPolicy": policy, "topologyManagerScope": scope})
-				}
-				awaitAttribute(t, "topologyManagerPolicy", policy)
-				awaitAttribute(t, "topologyManagerScope", scope)
-				awaitGPUs(t)
-				t.Run(scope, func(t *testing.T) {
-					testPredictions(t, rand.New(rand.NewPCG(*explainSeed, uint64(2*i+j))), count, policy == "restricted")
+	for i, setup := range setups {
+		t.Run(fmt.Sprintf("%s, %s scope, whole cores %v", setup.policy, setup.scope, setup.wholeCores), func(t *testing.T) {
+			if i > 0 {
+				reconfigureKubelet(t, map[string]any{
+					"topologyManagerPolicy": setup.policy, "topologyManagerScope": setup.scope,
+					"cpuManagerPolicyOptions": map[string]string{"full-pcpus-only": fmt.Sprint(setup.wholeCores)},
 				})
 			}
+			awaitAttribute(t, "topologyManagerPolicy", setup.policy)
+			awaitAttribute(t, "topologyManagerScope", setup.scope)
+			awaitGPUs(t)
+			testPredictions(t, rand.New(rand.NewPCG(*explainSeed, uint64(i))), count, setup.policy)
 		})
 	}
 }
@@ -105,7 +118,8 @@ func testSplitGPUs(t *testing.T) {
 }
 
 // testPredictions sends pods to a node on which earlier ones come and go.
-func testPredictions(t *testing.T, r *rand.Rand, count int, wide bool) {
+func testPredictions(t *testing.T, r *rand.Rand, count int, policy string) {
+	wide := policy != "single-numa-node"
 	var residents []*corev1.Pod
 	verdicts := map[nrt.Verdict]int{}
 	for i := range count {
@@ -136,6 +150,9 @@ func testPredictions(t *testing.T, r *rand.Rand, count int, wide bool) {
 		}
 		ledger := awaitLedger(t, residents)
 		for _, placed := range fit.Placements {
+			if policy == "none" && len(placed.Zones) == 0 {
+				continue // Its devices may come from any zone.
+			}
 			if zones := zonesHeld(ledger, pod.Name, placed.Container); actual == nrt.Fits && !slices.Equal(zones, placed.Zones) {
 				t.Errorf("container %s is in %v, but explain said %v", placed.Container, zones, placed.Zones)
 			}

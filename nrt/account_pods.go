@@ -9,16 +9,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
+
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 // KubeletUID returns the UID by which the kubelet and the runtime know a pod.
 // For a static pod, that is not the UID of its mirror in the API server.
 func KubeletUID(pod *corev1.Pod) string {
 	return cmp.Or(pod.Annotations[corev1.MirrorPodAnnotationKey], string(pod.UID))
-}
-
-func hasFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // activePods joins the kubelet's list, its checkpoints and the API server's pods.
@@ -44,7 +42,7 @@ func (a *Accountant) activePods(r *Reading) []Pod {
 				pod.UID, object = uid, nil // An object of this name is an earlier or a later pod.
 			}
 		}
-		if object != nil && hasFinished(object) {
+		if object != nil && kube.Finished(object) {
 			continue
 		}
 		addCheckpoints(&pod, object, &r.Checkpoints, a.at)
@@ -56,7 +54,7 @@ func (a *Accountant) activePods(r *Reading) []Pod {
 	}
 	// A kubelet that is starting does not list its pods yet, but they keep what they hold.
 	for _, object := range r.Pods {
-		if listed[object] || hasFinished(object) || object.DeletionTimestamp != nil {
+		if listed[object] || kube.Finished(object) || object.DeletionTimestamp != nil {
 			continue
 		}
 		pod := Pod{Namespace: object.Namespace, Name: object.Name, UID: KubeletUID(object), Admitting: !wasAdmitted(object)}

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 const (
@@ -74,7 +76,7 @@ func (c *objectClient) write(ctx context.Context, object *v1alpha2.NodeResourceT
 		request = c.rest.Put().Name(c.name)
 	}
 	var stored metav1.PartialObjectMetadata
-	request.Resource(objectResource).Param("fieldManager", fieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).
+	request.Resource(objectResource).Param("fieldManager", kube.FieldManager).Param("fieldValidation", metav1.FieldValidationIgnore).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).
 		SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json").Body(body)
 	if err := send(ctx, request, &stored); err != nil {

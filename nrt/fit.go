@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/nrt/internal/admit"
 )
 
@@ -92,7 +93,7 @@ func (l *Ledger) Fit(pod *corev1.Pod, headroom corev1.ResourceList) Fit {
 func Headroom(allocatable corev1.ResourceList, pods []*corev1.Pod) corev1.ResourceList {
 	left := allocatable.DeepCopy()
 	for _, pod := range pods {
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if kube.Finished(pod) {
 			continue
 		}
 		for name, q := range admit.Requests(&pod.Spec) {

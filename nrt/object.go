@@ -10,12 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-)
 
-// The label on every object that topokeeper writes. Its value is also the field manager's name.
-const (
-	managedByLabel = "app.kubernetes.io/managed-by"
-	fieldManager   = "topokeeper"
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 // Terms says how a ledger is to be published.
@@ -46,7 +42,7 @@ func Build(r *Reading, ledger *Ledger, terms Terms) (object *v1alpha2.NodeResour
 
 	object = &v1alpha2.NodeResourceTopology{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha2.SchemeGroupVersion.String(), Kind: "NodeResourceTopology"},
-		ObjectMeta: metav1.ObjectMeta{Name: ledger.Node, Labels: map[string]string{managedByLabel: fieldManager}},
+		ObjectMeta: metav1.ObjectMeta{Name: ledger.Node, Labels: map[string]string{kube.ManagedByLabel: kube.FieldManager}},
 		Attributes: kubeletAttributes(ledger.Kubelet),
 	}
 	if terms.NodeUID != "" {

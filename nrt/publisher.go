@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/wake"
-	"github.com/topokeeper/topokeeper/internal/watched"
 )
 
 var errUnpublished = errors.New("nothing has been published yet")
@@ -30,7 +30,7 @@ type Publisher struct {
 	wake    wake.Signal
 	desired atomic.Pointer[v1alpha2.NodeResourceTopology]
 	err     atomic.Pointer[error]
-	seen    watched.Set[*metav1.PartialObjectMetadata]
+	seen    kube.Set[*metav1.PartialObjectMetadata]
 
 	// The rest belongs to the goroutine that publishes.
 
@@ -69,7 +69,7 @@ func (p *Publisher) Err() error { return *p.err.Load() }
 // Run keeps the stored object equal to the newest one set, until ctx ends.
 func (p *Publisher) Run(ctx context.Context) {
 	go p.seen.Run(ctx, p.client.listWatch(), &metav1.PartialObjectMetadata{})
-	backoff := watched.Backoff()
+	backoff := kube.Backoff()
 	var recheck <-chan time.Time
 	for {
 		select {
@@ -86,7 +86,7 @@ func (p *Publisher) Run(ctx context.Context) {
 		err := p.Publish(ctx, desired)
 		p.report(err)
 		if _, standing := errors.AsType[*rivalError](err); standing || err == nil {
-			backoff, recheck = watched.Backoff(), nil
+			backoff, recheck = kube.Backoff(), nil
 			if standing {
 				recheck = time.After(time.Until(p.rivalry.until))
 			}
@@ -106,7 +106,7 @@ func (p *Publisher) report(err error) {
 // distrustIfTouched takes the watch as a hint that someone else has written or deleted the object.
 func (p *Publisher) distrustIfTouched() {
 	seen, err := p.seen.All()
-	if errors.Is(err, watched.ErrNotYet) {
+	if errors.Is(err, kube.ErrNotYet) {
 		return
 	}
 	if object, ok := seen[p.client.name]; err != nil || !ok || !slices.Contains(p.versions, object.ResourceVersion) {
@@ -158,7 +158,7 @@ func (p *Publisher) read(ctx context.Context) error {
 	case err != nil:
 		return fmt.Errorf("reading the NodeResourceTopology: %w", err)
 	case p.ours != nil && !SameContent(live, p.ours) && !SameContent(live, p.sent):
-		p.rivalry.overwritten(lastWriter(live), time.Now())
+		p.rivalry.overwritten(kube.LastWriter(live.ManagedFields), time.Now())
 		p.ours = live
 	}
 	p.remember(live)

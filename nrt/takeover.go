@@ -10,7 +10,6 @@ import (
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	"github.com/k8stopologyawareschedwg/podfingerprint"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // takeOver returns what to write in place of live, or nil if live is right. Other people's
@@ -30,25 +29,6 @@ func takeOver(live, desired *v1alpha2.NodeResourceTopology) *v1alpha2.NodeResour
 		return nil
 	}
 	return &next
-}
-
-// lastWriter names the field manager that changed the object's content most recently.
-func lastWriter(live *v1alpha2.NodeResourceTopology) string {
-	var last metav1.ManagedFieldsEntry
-	for _, entry := range live.ManagedFields {
-		var fields string
-		if entry.FieldsV1 != nil {
-			fields = entry.FieldsV1.GetRawString()
-		}
-		content := slices.ContainsFunc([]string{`"f:zones"`, `"f:attributes"`, `"f:topologyPolicies"`}, func(field string) bool {
-			return strings.Contains(fields, field)
-		})
-		// Whoever changes a field takes it from us, so any other manager of content is the later one.
-		if content && (last.Manager == "" || last.Manager == fieldManager || entry.Manager != fieldManager && !entry.Time.Before(last.Time)) {
-			last = entry
-		}
-	}
-	return last.Manager
 }
 
 const (

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/plugin/internal/containers"
 	"github.com/topokeeper/topokeeper/policies"
 )
@@ -51,7 +52,7 @@ func (a *Agent) admit(ctx context.Context, c *containers.Container) error {
 		return nil
 	}
 	message := "denied by topokeeper: " + strings.Join(denials, "; ")
-	return errors.New(strings.ToValidUTF8(message[:min(len(message), maxDenial)], ""))
+	return errors.New(text.Clip(message, maxDenial))
 }
 
 func describe(finding policies.Finding) string { return "[" + finding.Rule + "] " + finding.Message }

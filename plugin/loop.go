@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/topokeeper/topokeeper/hardware"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/wake"
-	"github.com/topokeeper/topokeeper/internal/watched"
 	"github.com/topokeeper/topokeeper/nrt"
 )
 
@@ -35,7 +35,7 @@ const (
 // loop makes a pass whenever something may have changed.
 func (a *Agent) loop(ctx context.Context) {
 	changes := rate.NewLimiter(rate.Every(changeGap), changeBurst)
-	retry := watched.Backoff()
+	retry := kube.Backoff()
 	var followUp wait.Backoff
 	var followUntil time.Time
 	resync := jittered(a.o.Resync)
@@ -59,7 +59,7 @@ func (a *Agent) loop(ctx context.Context) {
 		var again <-chan time.Time
 		if after.retry {
 			again = time.After(retry.Step())
-		} else if retry = watched.Backoff(); start.Before(followUntil) {
+		} else if retry = kube.Backoff(); start.Before(followUntil) {
 			again = time.After(followUp.Step())
 		}
 		event, fromRuntime = false, false
@@ -148,7 +148,7 @@ func (a *Agent) pass(ctx context.Context) *snapshot {
 	if read.Err == nil {
 		a.sources.set(query.SourceKubeletConfig, cmp.Or(read.Config.Note, read.Config.Source), read.ConfigErr)
 	}
-	if !errors.Is(apiErr, watched.ErrNotYet) {
+	if !errors.Is(apiErr, kube.ErrNotYet) {
 		a.sources.set(query.SourceAPIServer, "", apiErr)
 	}
 	return &next

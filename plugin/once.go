@@ -9,9 +9,9 @@ import (
 	"net"
 	"time"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/wake"
-	"github.com/topokeeper/topokeeper/internal/watched"
 )
 
 // How long the sources get to answer when they are read just once.
@@ -36,7 +36,7 @@ func (a *Agent) Once(ctx context.Context) error {
 // settle makes passes until one is whole, or the time is up.
 func (a *Agent) settle(ctx context.Context, timeout time.Duration) *snapshot {
 	end := time.Now().Add(timeout)
-	for backoff := watched.Backoff(); ; {
+	for backoff := kube.Backoff(); ; {
 		s := a.pass(ctx)
 		if s.stale == nil || time.Now().After(end) || !wake.Sleep(ctx, backoff.Step()) || a.kubelet.Wait(ctx) != nil {
 			return s
@@ -53,7 +53,7 @@ func Probe(ctx context.Context, o Options) (*query.Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s := a.settle(ctx, probeTimeout); errors.Is(s.stale, watched.ErrNotYet) {
+	if s := a.settle(ctx, probeTimeout); errors.Is(s.stale, kube.ErrNotYet) {
 		a.sources.set(query.SourceAPIServer, "", s.stale)
 	}
 	if o.NRISocket != "" {

@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
+	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/policies/internal/term"
 )
 
@@ -93,7 +93,7 @@ func clipMessage(message string) string {
 	if len(message) <= maxMessageBytes {
 		return message
 	}
-	return strings.ToValidUTF8(message[:maxMessageBytes], "") + "..."
+	return text.Clip(message, maxMessageBytes) + "..."
 }
 
 // exempt goes by the namespace alone, which a pod's author cannot choose freely. A manifest
@@ -120,13 +120,13 @@ func (e *Engine) prepare(given *Input) (*Input, *ast.Term, error) {
 	in := *given
 	if in.Pod != nil {
 		pod := *in.Pod
-		pod.Annotations, pod.TAS = withoutLastApplied(pod.Annotations), decodeTAS(pod.Annotations)
+		pod.Annotations, pod.TAS = kube.WithoutLastApplied(pod.Annotations), decodeTAS(pod.Annotations)
 		in.Pod = &pod
 	}
 	in.PodSets = slices.Clone(in.PodSets)
 	for i := range in.PodSets {
 		podSet := &in.PodSets[i]
-		podSet.Annotations, podSet.TAS = withoutLastApplied(podSet.Annotations), decodeTAS(podSet.Annotations)
+		podSet.Annotations, podSet.TAS = kube.WithoutLastApplied(podSet.Annotations), decodeTAS(podSet.Annotations)
 	}
 	in.Node = nil
 	input, err := term.Of(&in)
@@ -152,7 +152,7 @@ func (e *Engine) addNode(input *ast.Term, node *Node) (*Node, error) {
 	prepared := e.node.Load()
 	if prepared == nil || prepared.given != node {
 		clean := *node
-		clean.Annotations = withoutLastApplied(node.Annotations)
+		clean.Annotations = kube.WithoutLastApplied(node.Annotations)
 		converted, err := term.Of(&clean)
 		if err != nil {
 			return &clean, err
@@ -164,12 +164,4 @@ func (e *Engine) addNode(input *ast.Term, node *Node) (*Node, error) {
 		object.Insert(ast.InternedTerm("node"), prepared.term)
 	}
 	return prepared.clean, nil
-}
-
-func withoutLastApplied(annotations map[string]string) map[string]string {
-	if _, found := annotations[term.LastApplied]; found {
-		annotations = maps.Clone(annotations)
-		delete(annotations, term.LastApplied)
-	}
-	return annotations
 }

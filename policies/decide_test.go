@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"github.com/topokeeper/topokeeper/policies/internal/term"
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 func TestDecideActions(t *testing.T) {
@@ -98,9 +98,9 @@ func TestDecideBoundsMessages(t *testing.T) {
 func TestDecideStripsLastApplied(t *testing.T) {
 	e := mustLoadPolicy(t, policyTree{"a.rego": regoRule("a", `deny contains "leak" if contains(json.marshal(input), "s3cret")`)}.options(t))
 	in := alignedInput()
-	in.Pod.Annotations = map[string]string{term.LastApplied: "s3cret"}
+	in.Pod.Annotations = map[string]string{kube.LastApplied: "s3cret"}
 	in.Node.Annotations = in.Pod.Annotations
-	in.Object = map[string]any{"metadata": map[string]any{"annotations": map[string]any{term.LastApplied: "s3cret"}}}
+	in.Object = map[string]any{"metadata": map[string]any{"annotations": map[string]any{kube.LastApplied: "s3cret"}}}
 	decision := e.Decide(t.Context(), in)
 	wantVerdict(t, Result{Action: Allow}, decision)
 	if len(decision.Input.Pod.Annotations)+len(decision.Input.Node.Annotations) > 0 || len(in.Pod.Annotations) != 1 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/policies/internal/erase"
 	"github.com/topokeeper/topokeeper/policies/internal/store"
 )
@@ -74,7 +75,7 @@ func (l *Log) encode(event Event, entry store.Entry, input, result any) (Event, 
 		event.DecisionID = uuid.NewString()
 	}
 	event.Timestamp = cmp.Or(event.Timestamp, time.Now()).UTC()
-	clip := func(s string) string { return strings.ToValidUTF8(s[:min(len(s), maxFilterValue)], "") }
+	clip := func(s string) string { return text.Clip(s, maxFilterValue) }
 	entry.ID, entry.Time, entry.Namespace, entry.Pod = event.DecisionID, event.Timestamp, clip(entry.Namespace), clip(entry.Pod)
 	event.Labels = map[string]string{}
 	for key, value := range map[string]string{LabelNode: l.options.Node, LabelAt: entry.At, LabelNamespace: entry.Namespace, LabelName: entry.Pod} {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/topokeeper/topokeeper/internal/atomicfile"
 	"github.com/topokeeper/topokeeper/policies/internal/remote"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
@@ -160,14 +161,5 @@ func (e *Engine) saveLastGood(sources policySources) error {
 	if err := os.MkdirAll(e.options.StateDir, 0o700); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(data)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), name)
+	return atomicfile.Write(name, data, 0o600)
 }

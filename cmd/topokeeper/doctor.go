@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/doctor"
-	"github.com/topokeeper/topokeeper/internal/coreapi"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
 )
 
@@ -107,7 +107,7 @@ func (s *nodeSource) diagnose(ctx context.Context) ([]doctor.Finding, error) {
 	return findings, nil
 }
 
-func (s *nodeSource) reachCluster(ctx context.Context) (*coreapi.Client, *doctor.Cluster, error) {
+func (s *nodeSource) reachCluster(ctx context.Context) (*kube.Client, *doctor.Cluster, error) {
 	core, err := s.core()
 	if err != nil {
 		return nil, nil, err
@@ -124,7 +124,7 @@ func (s *nodeSource) reachCluster(ctx context.Context) (*coreapi.Client, *doctor
 }
 
 // nodesWithoutAgent returns the chosen Linux nodes that are not among those asked.
-func (s *nodeSource) nodesWithoutAgent(ctx context.Context, core *coreapi.Client, asked []*doctor.Node) ([]string, error) {
+func (s *nodeSource) nodesWithoutAgent(ctx context.Context, core *kube.Client, asked []*doctor.Node) ([]string, error) {
 	selector := strings.TrimSuffix(corev1.LabelOSStable+"!=windows,"+s.selection.NodeSelector, ",")
 	names, err := listNames(ctx, core.RESTClient().Get().Resource("nodes").Param("labelSelector", selector))
 	if err != nil {
@@ -145,7 +145,7 @@ func (s *nodeSource) nodesWithoutAgent(ctx context.Context, core *coreapi.Client
 }
 
 // examineNode adds what the API server knows.
-func examineNode(ctx context.Context, core *coreapi.Client, cluster *doctor.Cluster, node *doctor.Node) {
+func examineNode(ctx context.Context, core *kube.Client, cluster *doctor.Cluster, node *doctor.Node) {
 	object, err := core.Nodes().Get(ctx, node.Name, metav1.GetOptions{})
 	if err != nil {
 		node.APIErr = err
@@ -156,7 +156,7 @@ func examineNode(ctx context.Context, core *coreapi.Client, cluster *doctor.Clus
 		node.Kubelet, node.KubeletErr = cluster.Kubelet(ctx, node.Name)
 	}
 	if node.Pods, node.APIErr = podsOnNode(ctx, core, node.Name); node.APIErr == nil {
-		node.Writers, node.APIErr = cluster.Writers(ctx, node.Name)
+		node.LastWriter, node.APIErr = cluster.LastWriter(ctx, node.Name)
 	}
 }
 

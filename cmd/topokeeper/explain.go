@@ -18,7 +18,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/picture"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/placement"
-	"github.com/topokeeper/topokeeper/internal/coreapi"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies"
@@ -72,7 +72,7 @@ Exit status: 0 if each pod fits on some node, 1 if one fits on none, 2 if there 
 		}
 		return cmp.Or(*namespace, metav1.NamespaceDefault)
 	}
-	completePods := source.completeNames(func(ctx context.Context, core *coreapi.Client) ([]string, error) {
+	completePods := source.completeNames(func(ctx context.Context, core *kube.Client) ([]string, error) {
 		return listNames(ctx, core.RESTClient().Get().Namespace(podNamespace()).Resource("pods"))
 	})
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -140,7 +140,7 @@ func (s *nodeSource) explain(ctx context.Context, pods []*corev1.Pod, answers []
 	for i, pod := range pods {
 		explanations[i] = explanation{Pod: pod.Namespace + "/" + pod.Name, Rejection: s.rejectionOf(ctx, pod), Nodes: make([]nodeFit, len(answers))}
 	}
-	var core *coreapi.Client
+	var core *kube.Client
 	if !s.onNode() {
 		core, _ = s.core() // The agents were found with the same configuration.
 	}
@@ -165,7 +165,7 @@ func (s *nodeSource) explain(ctx context.Context, pods []*corev1.Pod, answers []
 }
 
 // nodeHeadroom returns what the node's pods, other than the one in question, have left unrequested.
-func nodeHeadroom(ctx context.Context, core *coreapi.Client, name string, subject *corev1.Pod) (corev1.ResourceList, error) {
+func nodeHeadroom(ctx context.Context, core *kube.Client, name string, subject *corev1.Pod) (corev1.ResourceList, error) {
 	if core == nil {
 		return nil, errors.New("only the API server knows them")
 	}

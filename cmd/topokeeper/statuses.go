@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/topokeeper/topokeeper/internal/coreapi"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/text"
 )
@@ -41,7 +41,7 @@ type statusAnswer = query.Answer[query.Status]
 func nodeSourceFlags(cmd *cobra.Command) *nodeSource {
 	s := &nodeSource{agents: agentFlags(cmd), cmd: cmd}
 	s.addProbe()
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", s.completeNames(func(ctx context.Context, core *coreapi.Client) ([]string, error) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("node", s.completeNames(func(ctx context.Context, core *kube.Client) ([]string, error) {
 		return listNames(ctx, core.RESTClient().Get().Resource("nodes"))
 	})))
 	return s
@@ -130,12 +130,12 @@ func (s *nodeSource) restConfig() (*rest.Config, error) {
 	return config, err
 }
 
-func (s *nodeSource) core() (*coreapi.Client, error) {
+func (s *nodeSource) core() (*kube.Client, error) {
 	config, err := s.restConfig()
 	if err != nil {
 		return nil, err
 	}
-	return coreapi.NewForConfig(config)
+	return kube.NewClient(config)
 }
 
 // forEachNode calls visit with 0 to count-1, several at a time.
@@ -148,7 +148,7 @@ func forEachNode(count int, visit func(i int)) {
 	_ = group.Wait() // No visit fails.
 }
 
-func podsOnNode(ctx context.Context, core *coreapi.Client, node string) ([]*corev1.Pod, error) {
+func podsOnNode(ctx context.Context, core *kube.Client, node string) ([]*corev1.Pod, error) {
 	list, err := core.Pods("").List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
 	if err != nil {
 		return nil, err
@@ -161,7 +161,7 @@ func podsOnNode(ctx context.Context, core *coreapi.Client, node string) ([]*core
 }
 
 // completeNames completes from the cluster, and offers nothing if that is slow or fails.
-func (s *nodeSource) completeNames(list func(context.Context, *coreapi.Client) ([]string, error)) cobra.CompletionFunc {
+func (s *nodeSource) completeNames(list func(context.Context, *kube.Client) ([]string, error)) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 		defer cancel()
@@ -180,7 +180,7 @@ func (s *nodeSource) completeNames(list func(context.Context, *coreapi.Client) (
 // namespaceFlag adds -n, which completes from the cluster.
 func (s *nodeSource) namespaceFlag(usage string) *string {
 	namespace := s.cmd.Flags().StringP("namespace", "n", "", usage)
-	cobra.CheckErr(s.cmd.RegisterFlagCompletionFunc("namespace", s.completeNames(func(ctx context.Context, core *coreapi.Client) ([]string, error) {
+	cobra.CheckErr(s.cmd.RegisterFlagCompletionFunc("namespace", s.completeNames(func(ctx context.Context, core *kube.Client) ([]string, error) {
 		return listNames(ctx, core.RESTClient().Get().Resource("namespaces"))
 	})))
 	return namespace

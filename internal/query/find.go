@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 
-	"github.com/topokeeper/topokeeper/internal/coreapi"
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 const (
@@ -39,7 +39,7 @@ type Selection struct {
 // Find returns the chosen peers, to be reached by port-forward. A chosen node
 // with no running agent is among them, and answers with an error that says so.
 func Find(ctx context.Context, config *rest.Config, s Selection) ([]Peer, error) {
-	client, err := coreapi.NewForConfig(config)
+	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}

@@ -27,3 +27,6 @@ func Printable(s string) string {
 	}
 	return b.String()
 }
+
+// Clip returns at most limit bytes of s, as valid UTF-8.
+func Clip(s string, limit int) string { return strings.ToValidUTF8(s[:min(len(s), limit)], "") }

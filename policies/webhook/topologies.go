@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/client-go/dynamic"
 
-	"github.com/topokeeper/topokeeper/internal/optional"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/wake"
 	"github.com/topokeeper/topokeeper/policies"
 )
@@ -24,7 +24,7 @@ func WatchTopologies(ctx context.Context, client dynamic.Interface, logger *slog
 	var current atomic.Pointer[policies.Topologies]
 	current.Store(policies.NewTopologies(nil))
 	changed := wake.New()
-	watch := optional.Start(ctx, client, optional.Resource{
+	watch := kube.WatchOptional(ctx, client, kube.Resource{
 		Group: "kueue.x-k8s.io", Name: "topologies", Versions: []string{"v1beta2", "v1beta1", "v1alpha1"},
 		Pause: 10 * time.Second, OnChange: changed.Raise,
 	}, logger)

@@ -14,15 +14,14 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/topokeeper/topokeeper/internal/coreapi"
-	"github.com/topokeeper/topokeeper/internal/watched"
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 // Cluster is the API server's view of one node. A nil Cluster knows nothing and records nothing.
 type Cluster struct {
 	name   string
-	nodes  watched.Set[*corev1.Node]
-	pods   watched.Set[*corev1.Pod]
+	nodes  kube.Set[*corev1.Node]
+	pods   kube.Set[*corev1.Pod]
 	events record.EventRecorder
 }
 
@@ -32,7 +31,7 @@ func Watch(ctx context.Context, config *rest.Config, node string, changed func()
 	config = rest.CopyConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	core, err := coreapi.NewForConfig(config)
+	core, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
-	"github.com/topokeeper/topokeeper/internal/coreapi"
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 // maxEventMessage is the API server's limit on the note of an Event.
@@ -19,14 +19,14 @@ const maxEventMessage = 1024
 func startRecorder(ctx context.Context, config *rest.Config, node string) (record.EventRecorder, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.Timeout = 5, 10, 10*time.Second
-	core, err := coreapi.NewForConfig(config)
+	core, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
 	limits := record.CorrelatorOptions{LRUCacheSize: 512, BurstSize: 10, QPS: 1.0 / 60}
 	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(limits))
 	broadcaster.StartRecordingToSink(eventSink{ctx, core.RESTClient()})
-	return broadcaster.NewRecorder(coreapi.Scheme, corev1.EventSource{Component: "topokeeper", Host: node}), nil
+	return broadcaster.NewRecorder(kube.Scheme, corev1.EventSource{Component: "topokeeper", Host: node}), nil
 }
 
 // WarnPod records a warning on a pod. It never waits; Events past the limits are dropped.

@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
 func reduceMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
-	delete(meta.Annotations, corev1.LastAppliedConfigAnnotation)
 	return metav1.ObjectMeta{
 		Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
-		Labels: meta.Labels, Annotations: meta.Annotations,
+		Labels: meta.Labels, Annotations: kube.WithoutLastApplied(meta.Annotations),
 		CreationTimestamp: meta.CreationTimestamp, DeletionTimestamp: meta.DeletionTimestamp,
 	}
 }

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
-	corev1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 // Where containerd and CRI-O name the image, before NRI had a field for it.
@@ -19,12 +20,11 @@ const (
 func fromNRI(pod *api.PodSandbox, c *api.Container) *Container {
 	linux := c.GetLinux()
 	cpu := linux.GetResources().GetCpu()
-	delete(pod.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	container := &Container{
 		ID: c.GetId(), Name: c.GetName(),
 		Image: cmp.Or(c.GetAnnotations()[containerdImage], c.GetAnnotations()[crioImage], c.GetImage().GetName()),
 		Pod: Pod{
-			Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: pod.GetUid(), Labels: pod.GetLabels(), Annotations: pod.GetAnnotations(),
+			Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: pod.GetUid(), Labels: pod.GetLabels(), Annotations: kube.WithoutLastApplied(pod.GetAnnotations()),
 			QOS: qosOf(cmp.Or(pod.GetLinux().GetCgroupParent(), linux.GetCgroupsPath())),
 		},
 		CPUs: cpu.GetCpus(), Mems: cpu.GetMems(), Shares: cpu.GetShares().GetValue(),
@@ -43,7 +43,6 @@ func fromNRI(pod *api.PodSandbox, c *api.Container) *Container {
 func fromCRI(pod *cri.PodSandbox, response *cri.ContainerStatusResponse) *Container {
 	status := response.GetStatus()
 	resources := status.GetResources().GetLinux()
-	delete(pod.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 
 	// containerd and CRI-O both put the OCI spec here. With another runtime the cgroup stays unknown.
 	var info struct {
@@ -64,7 +63,7 @@ func fromCRI(pod *cri.PodSandbox, response *cri.ContainerStatusResponse) *Contai
 	container := &Container{
 		ID: status.GetId(), Name: status.GetMetadata().GetName(), Image: status.GetImage().GetImage(),
 		Pod: Pod{
-			Namespace: meta.GetNamespace(), Name: meta.GetName(), UID: meta.GetUid(), Labels: pod.GetLabels(), Annotations: pod.GetAnnotations(),
+			Namespace: meta.GetNamespace(), Name: meta.GetName(), UID: meta.GetUid(), Labels: pod.GetLabels(), Annotations: kube.WithoutLastApplied(pod.GetAnnotations()),
 			QOS: qosOf(linux.CgroupsPath),
 		},
 		CPUs: resources.GetCpusetCpus(), Mems: resources.GetCpusetMems(), Shares: uint64(resources.GetCpuShares()),

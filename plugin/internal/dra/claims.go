@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -45,7 +46,7 @@ func (t *Tracker) Observe(pods []*corev1.Pod) {
 	present := map[types.UID]bool{}
 	for _, pod := range pods {
 		names := ClaimNames(pod)
-		if len(names) == 0 || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		if len(names) == 0 || kube.Finished(pod) {
 			continue
 		}
 		present[pod.UID] = true

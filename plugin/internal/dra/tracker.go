@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/topokeeper/topokeeper/internal/optional"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/wake"
 	"github.com/topokeeper/topokeeper/policies"
 )
@@ -46,7 +46,7 @@ type ZoneName = func(kernelID int) (string, bool)
 type Tracker struct {
 	options       Options
 	client        dynamic.Interface
-	slices, rules *optional.Watch
+	slices, rules *kube.Optional
 	// inventory is nil until the slices have been listed.
 	inventory atomic.Pointer[policies.Inventory]
 	fetches   workqueue.TypedRateLimitingInterface[types.UID]
@@ -79,11 +79,11 @@ func start(ctx context.Context, client dynamic.Interface, nodeName string, optio
 		pods:    map[types.UID]*podClaims{},
 	}
 	changed := wake.New()
-	t.slices = optional.Start(ctx, client, optional.Resource{
+	t.slices = kube.WatchOptional(ctx, client, kube.Resource{
 		Group: group, Name: "resourceslices", Versions: versions, OnChange: changed.Raise, Pause: time.Minute,
 		FieldSelector: fields.OneTermEqualSelector("spec.nodeName", nodeName).String(),
 	}, options.Logger)
-	t.rules = optional.Start(ctx, client, optional.Resource{
+	t.rules = kube.WatchOptional(ctx, client, kube.Resource{
 		Group: group, Name: "devicetaintrules", Versions: []string{"v1", "v1beta2", "v1alpha3"}, OnChange: changed.Raise, Pause: 10 * time.Minute,
 	}, options.Logger)
 

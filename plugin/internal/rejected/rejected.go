@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies"
 )
@@ -217,6 +218,5 @@ func message(fit nrt.Fit) string {
 		}
 		head += line
 	}
-	text := head + tail
-	return strings.ToValidUTF8(text[:min(len(text), maxMessage)], "")
+	return text.Clip(head+tail, maxMessage)
 }

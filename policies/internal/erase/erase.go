@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+	"github.com/topokeeper/topokeeper/internal/kube"
+)
 
 var escape = strings.NewReplacer("~", "~0", "/", "~1")
 
@@ -71,7 +71,7 @@ func (e *eraser) secret(parent map[string]any, key string) bool {
 	switch e.up(0) {
 	case "labels", "annotations", "matchLabels", "nodeSelector":
 		// Their keys are the user's own, and mean nothing.
-		return key == lastApplied
+		return key == kube.LastApplied
 	}
 	switch key {
 	case "command", "args", "arguments", "entrypoint", "runtimeEnvYAML":

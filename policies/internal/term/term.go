@@ -1,5 +1,5 @@
 // Package term converts Go values to Rego's without a round trip through JSON.
-// The result is what encoding/json would give, less the key [LastApplied].
+// The result is what encoding/json would give, less the key [kube.LastApplied].
 package term
 
 import (
@@ -12,10 +12,9 @@ import (
 	"sync"
 
 	"github.com/open-policy-agent/opa/v1/ast"
-)
 
-// LastApplied is the annotation in which kubectl keeps a copy of the whole object, secrets included.
-const LastApplied = "kubectl.kubernetes.io/last-applied-configuration"
+	"github.com/topokeeper/topokeeper/internal/kube"
+)
 
 // Of converts v, which must hold no cycle.
 func Of(v any) (*ast.Term, error) {
@@ -43,7 +42,7 @@ func object[V any](m map[string]V, of func(V) (*ast.Term, error)) (*ast.Term, er
 	}
 	items := make([][2]*ast.Term, 0, len(m))
 	for key, value := range m {
-		if key == LastApplied {
+		if key == kube.LastApplied {
 			continue
 		}
 		t, err := of(value)

@@ -14,20 +14,18 @@ import (
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"github.com/topokeeper/topokeeper/internal/coreapi"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
 )
 
 const (
-	manager  = "topokeeper"
-	selector = "app.kubernetes.io/managed-by=" + manager
+	selector = kube.ManagedByLabel + "=" + kube.FieldManager
 	// overdue is how long after its deadline a stopping pod is taken to be on a dead node.
 	overdue = 30 * time.Second
 )
@@ -58,7 +56,7 @@ type Options struct {
 
 type cleaner struct {
 	Options
-	core     *coreapi.Client
+	core     *kube.Client
 	meta     metadata.Interface
 	objects  metadata.ResourceInterface
 	outcomes map[string]Outcome
@@ -68,7 +66,7 @@ type cleaner struct {
 func Run(ctx context.Context, config *rest.Config, o Options) ([]Outcome, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Timeout = -1, time.Minute
-	core, err := coreapi.NewForConfig(config)
+	core, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
@@ -178,17 +176,10 @@ const cameBack = "it came back; stop the agent that runs on the node outside the
 
 // successor names the manager that wrote the zones after we last wrote, if there is one. It leaves our label in place.
 func successor(object *metav1.PartialObjectMetadata) string {
-	ours := slices.IndexFunc(object.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager })
-	if ours < 0 {
-		return "" // Restored from a backup, it has only the label to go by.
-	}
-	ownsZones := func(e metav1.ManagedFieldsEntry) bool {
-		return e.FieldsV1 != nil && strings.Contains(e.FieldsV1.GetRawString(), `"f:zones"`)
-	}
-	for _, entry := range object.ManagedFields {
-		if entry.Manager != manager && ownsZones(entry) && !entry.Time.Before(object.ManagedFields[ours].Time) {
-			return entry.Manager
-		}
+	// An object that was restored from a backup has no entry of ours, and only the label to go by.
+	written := slices.ContainsFunc(object.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == kube.FieldManager })
+	if last := kube.LastWriter(object.ManagedFields); written && last != kube.FieldManager {
+		return last
 	}
 	return ""
 }
@@ -204,7 +195,7 @@ func (c *cleaner) agents(ctx context.Context) (map[string]Outcome, error) {
 	outcomes := map[string]Outcome{}
 	for _, pod := range pods.Items {
 		node, name := pod.Spec.NodeName, pod.Namespace+"/"+pod.Name
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || outcomes[node].Result == Kept ||
+		if kube.Finished(&pod) || outcomes[node].Result == Kept ||
 			pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > overdue {
 			continue
 		}

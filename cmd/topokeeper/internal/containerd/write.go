@@ -1,12 +1,12 @@
 package containerd
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/topokeeper/topokeeper/internal/atomicfile"
 )
 
 // Write replaces the file in one step, with its mode and owner, through any symbolic link.
@@ -16,7 +16,7 @@ func (c Change) Write(backupDir string) (backup string, err error) {
 		if err := os.MkdirAll(filepath.Dir(c.Path), 0o755); err != nil {
 			return "", err
 		}
-		return "", replace(c.Path, c.New, nil)
+		return "", atomicfile.Write(c.Path, c.New, 0o644)
 	}
 	target, err := filepath.EvalSymlinks(c.Path)
 	if err != nil {
@@ -34,26 +34,8 @@ func (c Change) Write(backupDir string) (backup string, err error) {
 	for n := 2; sameFile(backup, backup); n++ {
 		backup = fmt.Sprintf("%s-%d.bak", stem, n)
 	}
-	if err := replace(backup, c.Old, info); err != nil {
+	if err := atomicfile.WriteLike(backup, c.Old, info); err != nil {
 		return "", err
 	}
-	return backup, replace(target, c.New, info)
-}
-
-// replace puts data at path atomically. The file is like the one given, or if that is nil, readable by all.
-func replace(path string, data []byte, like fs.FileInfo) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".topokeeper-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	mode := fs.FileMode(0o644)
-	if like != nil {
-		mode, err = like.Mode().Perm(), errors.Join(err, copyOwner(file, like))
-	}
-	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return backup, atomicfile.WriteLike(target, c.New, info)
 }

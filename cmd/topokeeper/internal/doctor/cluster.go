@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/nrt"
 )
 
@@ -133,19 +134,13 @@ func (c *Cluster) checkRights(ctx context.Context, r *report, agent *corev1.Pod,
 	}
 }
 
-// Writers returns the field managers that own some of the content of a node's NodeResourceTopology.
-func (c *Cluster) Writers(ctx context.Context, node string) ([]string, error) {
+// LastWriter returns the field manager that last wrote the content of a node's NodeResourceTopology, if there is one.
+func (c *Cluster) LastWriter(ctx context.Context, node string) (string, error) {
 	var object metav1.PartialObjectMetadata
 	if err := call(ctx, c.Client.Get().AbsPath(topologyAPI, "noderesourcetopologies", node), &object); err != nil && !apierrors.IsNotFound(err) {
-		return nil, err
+		return "", err
 	}
-	var writers []string
-	for _, entry := range object.ManagedFields {
-		if entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:zones"`) {
-			writers = append(writers, entry.Manager)
-		}
-	}
-	return writers, nil
+	return kube.LastWriter(object.ManagedFields), nil
 }
 
 // Kubelet reads a kubelet's running configuration through the API server.

@@ -9,6 +9,8 @@ import (
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	"github.com/k8stopologyawareschedwg/podfingerprint"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
 // settling is how long the agent and the API server may disagree about a pod that has just changed.
@@ -36,7 +38,7 @@ func (r *report) fingerprint(n *Node, now time.Time) {
 		ours := slices.Contains(extra, key)
 		extra = slices.DeleteFunc(extra, func(other string) bool { return other == key })
 		exclusive := wantsExclusive(pod, n.Status.Object)
-		pending, done := phase == corev1.PodPending, phase == corev1.PodSucceeded || phase == corev1.PodFailed
+		pending, done := phase == corev1.PodPending, kube.Finished(pod)
 		if exclusive && done {
 			finished = append(finished, key)
 		}

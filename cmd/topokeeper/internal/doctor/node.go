@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/nrt"
 )
@@ -30,8 +31,8 @@ type Node struct {
 	// Kubelet is read only for a node that gave no Status.
 	Kubelet    nrt.Kubelet
 	KubeletErr error
-	// Writers are the field managers of its NodeResourceTopology's content.
-	Writers []string
+	// LastWriter is the field manager that last wrote its NodeResourceTopology's content.
+	LastWriter string
 }
 
 // Check returns the findings on a node.
@@ -225,7 +226,10 @@ func (r *report) writers(n *Node) {
 			}
 		}
 	}
-	others := slices.DeleteFunc(slices.Clone(n.Writers), func(name string) bool { return name == "topokeeper" })
+	var others []string
+	if n.LastWriter != "" && n.LastWriter != kube.FieldManager {
+		others = []string{n.LastWriter}
+	}
 	const fix = "remove that exporter from the node, or turn off its publishing; until then run topokeeper with --no-publish"
 	switch {
 	case len(rivals)+len(others) == 0:

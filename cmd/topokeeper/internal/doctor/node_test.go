@@ -43,7 +43,7 @@ func TestNodeCheck(t *testing.T) {
 	}{
 		"a sound node": {change: func(n *Node) {
 			n.Pods = []*corev1.Pod{pod("up", corev1.PodRunning, time.Hour), pod("pulling", corev1.PodPending, time.Hour)}
-			n.Status.Ledger.Counted, n.Writers = []string{"ns/up"}, []string{"topokeeper"}
+			n.Status.Ledger.Counted, n.LastWriter = []string{"ns/up"}, "topokeeper"
 		}},
 		"the kubelet's defaults on many zones": {
 			change: func(n *Node) {

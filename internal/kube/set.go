@@ -1,5 +1,4 @@
-// Package watched keeps a reduced copy of some API objects, and knows when that copy cannot be trusted.
-package watched
+package kube
 
 import (
 	"context"
@@ -35,7 +34,8 @@ type Object interface {
 	metav1.Object
 }
 
-// Set holds objects by "namespace/name", or by name if they have no namespace.
+// Set is a reduced copy of some API objects, which knows when it cannot be trusted.
+// It holds them by "namespace/name", or by name if they have no namespace.
 type Set[T Object] struct {
 	// Reduce strips an object in place. It must leave the name, the namespace and the resource version.
 	Reduce func(T)
@@ -61,21 +61,33 @@ func (s *Set[T]) Get(key string) (T, bool) {
 func (s *Set[T]) All() (map[string]T, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
+	return maps.Clone(s.items), s.err()
+}
+
+// Err says why the objects may be out of date, or returns nil.
+func (s *Set[T]) Err() error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.err()
+}
+
+func (s *Set[T]) err() error {
 	if s.items == nil && s.failed == nil {
-		return nil, ErrNotYet
+		return ErrNotYet
 	}
-	return maps.Clone(s.items), s.failed
+	return s.failed
 }
 
 // Run fills the set from source until ctx ends. Kind is an empty object of the set's type.
-func (s *Set[T]) Run(ctx context.Context, source *cache.ListWatch, kind T) {
+func (s *Set[T]) Run(ctx context.Context, source cache.ListerWatcher, kind T) {
+	requests := cache.ToListerWatcherWithContext(source)
 	guarded := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			list, err := source.ListWithContext(ctx, options)
+			list, err := requests.ListWithContext(ctx, options)
 			return list, s.fail(err)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			w, err := source.WatchWithContext(ctx, options)
+			w, err := requests.WatchWithContext(ctx, options)
 			if err == nil || options.SendInitialEvents != nil && !utilnet.IsConnectionRefused(err) {
 				return w, err // A server that cannot stream its list is asked for a plain one next.
 			}
@@ -86,7 +98,7 @@ func (s *Set[T]) Run(ctx context.Context, source *cache.ListWatch, kind T) {
 	// Callers report the error once, where the reflector would log every retry.
 	quiet := logr.Discard()
 	options := cache.ReflectorOptions{Name: fmt.Sprintf("%T", kind), Logger: &quiet, Backoff: Backoff()}
-	cache.NewReflectorWithOptions(guarded, kind, store[T]{s}, options).RunWithContext(klog.NewContext(ctx, quiet))
+	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(guarded, source), kind, store[T]{s}, options).RunWithContext(klog.NewContext(ctx, quiet))
 }
 
 func (s *Set[T]) fail(err error) error {

@@ -1,6 +1,9 @@
-// Package coreapi is a client of Kubernetes' core API group alone. Each of client-go's
-// typed clients links and registers every group, which the agent would pay for on every node.
-package coreapi
+// Package kube is what the agent, the servers and the CLI share for working with the API server:
+// a small client, watched copies of objects, and a few facts about pods and managed fields.
+//
+// The client knows the core API group alone. Each of client-go's typed clients links and
+// registers every group, which the agent would pay for on every node.
+package kube
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -19,8 +22,8 @@ func init() { utilruntime.Must(corev1.AddToScheme(Scheme)) }
 // Client speaks JSON, unless its configuration names another content type.
 type Client struct{ rest *rest.RESTClient }
 
-// NewForConfig makes no request.
-func NewForConfig(config *rest.Config) (*Client, error) {
+// NewClient makes no request.
+func NewClient(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(Scheme).WithoutConversion()

@@ -1,6 +1,6 @@
 //go:build unix
 
-package containerd
+package atomicfile
 
 import (
 	"io/fs"

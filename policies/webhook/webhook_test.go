@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/topokeeper/topokeeper/internal/admission"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -87,7 +88,7 @@ func TestAnswers(t *testing.T) {
 		"the rest is said once": {"/mutate", "operation: CREATE, object: " + job("8"), "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			want := admissionv1.AdmissionReview{TypeMeta: reviewType, Response: &admissionv1.AdmissionResponse{UID: "u1", Allowed: tc.denial == ""}}
+			want := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Response: &admissionv1.AdmissionResponse{UID: "u1", Allowed: tc.denial == ""}}
 			if tc.denial != "" {
 				want.Response.Result = &metav1.Status{Code: 403, Reason: "Forbidden", Message: tc.denial}
 			}
@@ -131,9 +132,11 @@ func TestRefusesBadRequests(t *testing.T) {
 		body string
 		want int
 	}{
-		"at the limit":   {good + strings.Repeat(" ", maxRequestBytes-len(good)), http.StatusOK},
-		"past the limit": {good + strings.Repeat(" ", maxRequestBytes-len(good)+1), http.StatusRequestEntityTooLarge},
+		"at the limit":   {good + strings.Repeat(" ", admission.MaxRequestBytes-len(good)), http.StatusOK},
+		"past the limit": {good + strings.Repeat(" ", admission.MaxRequestBytes-len(good)+1), http.StatusRequestEntityTooLarge},
 		"too deep":       {strings.Replace(good, `"HERE"`, strings.Repeat("[", 10_000)+strings.Repeat("]", 10_000), 1), http.StatusBadRequest},
+		"too dense":      {strings.Replace(good, `"HERE"`, "["+strings.Repeat(`{"a":1},`, 370_000)+"1]", 1), http.StatusBadRequest},
+		"not an object":  {string(review(t, "operation: CREATE, object: [1]")), http.StatusBadRequest},
 		"v1beta1":        {strings.Replace(good, "/v1", "/v1beta1", 1), http.StatusBadRequest},
 		"no request":     {`{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}`, http.StatusBadRequest},
 		"empty":          {"", http.StatusBadRequest},
@@ -141,6 +144,13 @@ func TestRefusesBadRequests(t *testing.T) {
 		if got := post(h, "/validate", []byte(tc.body)); got.Code != tc.want {
 			t.Errorf("%s: got %d %s, want %d", name, got.Code, got.Body, tc.want)
 		}
+	}
+}
+
+func TestNamesAMissingEngine(t *testing.T) {
+	got := post(Handler(Options{}), "/validate", review(t, "operation: CREATE, object: "+job("3")))
+	if got.Code != http.StatusInternalServerError || !strings.Contains(got.Body.String(), "Options.Engine") {
+		t.Errorf("got %d %s", got.Code, got.Body)
 	}
 }
 
@@ -153,7 +163,7 @@ func TestRefusesWhatItHasNoRoomFor(t *testing.T) {
 		return nil
 	}
 	h := Handler(options)
-	large := append(review(t, "operation: CREATE, object: "+job("3")), bytes.Repeat([]byte(" "), maxJudging/2)...)
+	large := append(review(t, "operation: CREATE, object: "+job("3")), bytes.Repeat([]byte(" "), 4<<20)...)
 	first := make(chan int)
 	go func() { first <- post(h, "/validate", large).Code }()
 	<-entered

@@ -50,6 +50,8 @@ func TestEnableNRISatisfiesContainerd(t *testing.T) {
 		"no version, table off": {main: "[plugins.NRI]\ndisable = true\n", offIn: "1.7 2"},
 		"version 2":             {main: "version = 2\r\n", offIn: "1.7"},
 		"inline table":          {main: "version = 2\n[plugins]\nNRI = { disable_connections = true }\n", offIn: "1.7 2"},
+		"empty inline table":    {main: "version = 2\n[plugins]\nNRI = {}\n", offIn: "1.7"},
+		"empty inline parent":   {main: "version = 2\nplugins = {}\n", offIn: "1.7"},
 		"dotted key":            {main: "version = 2\n[plugins]\nNRI.socket_path = '/s'\n", offIn: "1.7"},
 		"disabled plugin":       {main: "version = 2\ndisabled_plugins = [NRI]\n", offIn: "1.7 2"},
 		"an import hides the setting": {

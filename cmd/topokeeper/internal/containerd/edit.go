@@ -82,7 +82,12 @@ func (d *document) setFalse(path ...string) error {
 		case len(at) == len(path):
 			best = append(best, splice{start, end, "false"})
 		case node.Kind == unstable.InlineTable:
-			others = append(others, splice{start + 1, start + 1, " " + assignment + ","}, splice{start + 1, start + 1, " " + assignment + " "})
+			// The parser here reads TOML 1.1, which allows a comma before the brace. containerd 1.7 does not.
+			if members := node.Children(); members.Next() {
+				others = append(others, splice{start + 1, start + 1, " " + assignment + ","})
+			} else {
+				others = append(others, splice{start + 1, len(d.text) - len(bytes.TrimLeft(d.text[start+1:], " \t")), " " + assignment + " "})
+			}
 		case node.Kind == unstable.Table:
 			lineStart, lineEnd := d.line(end)
 			header := d.text[lineStart:lineEnd]

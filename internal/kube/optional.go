@@ -41,9 +41,9 @@ type Optional struct {
 	logger *slog.Logger
 	wanted wake.Signal
 
-	mu      sync.Mutex
-	set     *Set[*unstructured.Unstructured]
-	settled bool
+	mu    sync.Mutex
+	set   *Set[*unstructured.Unstructured]
+	known bool
 }
 
 // WatchOptional looks for the resource, and follows it until ctx ends.
@@ -60,7 +60,7 @@ func (w *Optional) Want() { w.wanted.Raise() }
 // have been listed, or the resource has been found absent.
 func (w *Optional) Objects() (objects []map[string]any, known bool) {
 	w.mu.Lock()
-	set, known := w.set, w.settled
+	set, known := w.set, w.known
 	w.mu.Unlock()
 	if set == nil {
 		return nil, known
@@ -75,8 +75,8 @@ func (w *Optional) Objects() (objects []map[string]any, known bool) {
 // use makes a set the source of [Optional.Objects]. Nil stands for an absent resource.
 func (w *Optional) use(set *Set[*unstructured.Unstructured]) {
 	w.mu.Lock()
-	stillAbsent := w.settled && set == nil && w.set == nil
-	w.set, w.settled = set, true
+	stillAbsent := w.known && set == nil && w.set == nil
+	w.set, w.known = set, true
 	w.mu.Unlock()
 	if !stillAbsent {
 		w.OnChange()
@@ -108,10 +108,12 @@ func (w *Optional) run(ctx context.Context) {
 
 // find returns the first version that is served.
 func (w *Optional) find(ctx context.Context) (served dynamic.ResourceInterface, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience{}.orDefault().answer)
+	defer cancel()
 	for _, version := range w.Versions {
 		served = w.client.Resource(schema.GroupVersionResource{Group: w.Group, Version: version, Resource: w.Name})
 		// Version 0 is answered from the API server's cache.
-		_, err = served.List(ctx, metav1.ListOptions{FieldSelector: w.FieldSelector, Limit: 1, ResourceVersion: "0", TimeoutSeconds: new(int64(30))})
+		_, err = served.List(ctx, metav1.ListOptions{FieldSelector: w.FieldSelector, Limit: 1, ResourceVersion: "0"})
 		if !apierrors.IsNotFound(err) {
 			break
 		}

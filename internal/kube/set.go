@@ -3,36 +3,14 @@ package kube
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"math"
 	"sync"
-	"time"
 
-	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 )
 
 // ErrNotYet is the error of a set whose first list has not come back.
 var ErrNotYet = errors.New("waiting for the API server's first answer")
-
-// Backoff paces retries against the API server. Its longest wait, 2 s, bounds the
-// time to recover, and its jitter keeps a fleet from returning in step.
-func Backoff() *wait.Backoff {
-	return &wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 1, Cap: time.Second, Steps: math.MaxInt32}
-}
-
-// Object is a pointer to an API type.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
 
 // Set is a reduced copy of some API objects, which knows when it cannot be trusted.
 // It holds them by "namespace/name", or by name if they have no namespace.
@@ -80,31 +58,31 @@ func (s *Set[T]) err() error {
 
 // Run fills the set from source until ctx ends. Kind is an empty object of the set's type.
 func (s *Set[T]) Run(ctx context.Context, source cache.ListerWatcher, kind T) {
-	requests := cache.ToListerWatcherWithContext(source)
-	guarded := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			list, err := requests.ListWithContext(ctx, options)
-			return list, s.fail(err)
+	mirror := Mirror[T, T]{
+		Reduce: func(object T) T {
+			s.Reduce(object)
+			return object
 		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			w, err := requests.WatchWithContext(ctx, options)
-			if err == nil || options.SendInitialEvents != nil && !utilnet.IsConnectionRefused(err) {
-				return w, err // A server that cannot stream its list is asked for a plain one next.
+		Replace: func(items map[string]T) { s.change(func() { s.items, s.failed = items, nil }) },
+		Update: func(key string, item T) {
+			if old, ok := s.Get(key); !ok || !s.Same(old, item) {
+				s.change(func() { s.items[key] = item })
 			}
-			// Hiding the cause makes the reflector list again, and only a list shows that the copy has caught up.
-			return nil, errors.New(s.fail(err).Error())
 		},
+		Delete: func(key string) { s.change(func() { delete(s.items, key) }) },
+		Failed: s.fail,
 	}
-	// Callers report the error once, where the reflector would log every retry.
-	quiet := logr.Discard()
-	options := cache.ReflectorOptions{Name: fmt.Sprintf("%T", kind), Logger: &quiet, Backoff: Backoff()}
-	cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(guarded, source), kind, store[T]{s}, options).RunWithContext(klog.NewContext(ctx, quiet))
+	mirror.Run(ctx, source, kind)
 }
 
-func (s *Set[T]) fail(err error) error {
-	if err == nil {
-		return nil
-	}
+func (s *Set[T]) change(apply func()) {
+	s.mu.Lock()
+	apply()
+	s.mu.Unlock()
+	s.Changed()
+}
+
+func (s *Set[T]) fail(err error) {
 	s.mu.Lock()
 	first := s.failed == nil
 	s.failed = err
@@ -112,5 +90,4 @@ func (s *Set[T]) fail(err error) error {
 	if first {
 		s.Changed()
 	}
-	return err
 }

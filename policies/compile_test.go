@@ -97,7 +97,7 @@ func TestLoadTakesFilesAsPeopleSaveThem(t *testing.T) {
 		".git/x.json":    "junk",
 		"junk_test.rego": "a test never keeps the rules from loading",
 	}.options(t))
-	wantVerdict(t, Result{Action: Warn, Findings: []Finding{{"a", Warn, "one two three x"}}}, e.Decide(t.Context(), alignedInput()))
+	wantVerdict(t, Result{Action: Warn, Findings: []Finding{{Rule: "a", Action: Warn, Message: "one two three x"}}}, e.Decide(t.Context(), alignedInput()))
 }
 
 func TestLoadTakesRegoAtTheLimit(t *testing.T) {

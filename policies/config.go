@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/topokeeper/topokeeper/policies/input"
 	"github.com/topokeeper/topokeeper/policies/internal/glob"
 )
 
@@ -25,6 +26,7 @@ type settings struct {
 	exemptNamespaces []string
 	denyOnError      bool
 	informerMode     string
+	fingerprintRule  string
 }
 
 type ruleSetting struct {
@@ -34,7 +36,7 @@ type ruleSetting struct {
 }
 
 var (
-	allPoints   = []Point{AtNode, AtAudit, AtWebhook, AtCLI}
+	allPoints   = []Point{AtNode, AtAudit, input.AtBind, AtWebhook, AtCLI}
 	ruleActions = []Action{Off, DryRun, Warn, Deny}
 
 	// bareStar is the key for all nodes as NFD's example spells it, which YAML takes for an alias.
@@ -46,7 +48,7 @@ const maxSettingsNodes = 200_000
 
 func parseSettings(name, content string) (*settings, error) {
 	p := &settingsParser{name: name}
-	s := &settings{resourceExclude: map[string][]string{}, rules: map[string]ruleSetting{}, informerMode: "Dedicated"}
+	s := &settings{resourceExclude: map[string][]string{}, rules: map[string]ruleSetting{}, informerMode: "Dedicated", fingerprintRule: "released"}
 	decoder := yaml.NewDecoder(strings.NewReader(bareStar.ReplaceAllString(content, `$1"*":`)))
 	for seen := false; p.err == nil; {
 		var document yaml.Node
@@ -99,8 +101,12 @@ func (p *settingsParser) settings(root *yaml.Node, s *settings) {
 			if !p.absent(value) {
 				s.informerMode = oneOfSetting(p, value, "informerMode", "Dedicated", "Shared")
 			}
+		case key.Value == "fingerprintRule":
+			if !p.absent(value) {
+				s.fingerprintRule = oneOfSetting(p, value, "fingerprintRule", "released", "master", "all")
+			}
 		default:
-			oneOfSetting(p, key, "key", "excludeList", "resourceExclude", "podExclude", "rules", "exemptNamespaces", "onError", "informerMode")
+			oneOfSetting(p, key, "key", "excludeList", "resourceExclude", "podExclude", "rules", "exemptNamespaces", "onError", "informerMode", "fingerprintRule")
 		}
 	})
 }

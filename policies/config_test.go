@@ -23,16 +23,17 @@ rules:
 exemptNamespaces: [openshift-*]
 onError: deny
 informerMode: Shared
+fingerprintRule: master
 `
 
 func TestParseSettings(t *testing.T) {
-	star := settings{resourceExclude: map[string][]string{"*": {"memory"}}, informerMode: "Dedicated"}
+	star := settings{resourceExclude: map[string][]string{"*": {"memory"}}, informerMode: "Dedicated", fingerprintRule: "released"}
 	for name, tc := range map[string]struct {
 		text string
 		want settings
 	}{
-		"empty":                    {"", settings{informerMode: "Dedicated"}},
-		"comments and empty keys":  {"# none\n---\nexcludeList:\nrules:\nonError:\ninformerMode:\nexemptNamespaces:\n---\n", settings{informerMode: "Dedicated"}},
+		"empty":                    {"", settings{informerMode: "Dedicated", fingerprintRule: "released"}},
+		"comments and empty keys":  {"# none\n---\nexcludeList:\nrules:\nonError:\ninformerMode:\nexemptNamespaces:\n---\n", settings{informerMode: "Dedicated", fingerprintRule: "released"}},
 		"NFD's star left unquoted": {"excludeList:\n  *: [memory]\n", star},
 		"NFD's key in any case":    {"ExcludeList: {'*': [memory]}", star},
 		"JSON with tabs":           {"{\n\t\"excludeList\": {\n\t\t\"*\": [\"memory\"]\n\t}\n}", star},
@@ -43,6 +44,7 @@ func TestParseSettings(t *testing.T) {
 			exemptNamespaces: []string{"openshift-*"},
 			denyOnError:      true,
 			informerMode:     "Shared",
+			fingerprintRule:  "master",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,7 +75,7 @@ func TestParseSettingsRefuses(t *testing.T) {
 		"rules: {a: deny}":                     "write the entry as a: {action: deny}",
 		"rules: {a: {acton: deny}}":            `unknown key "acton"; use action or at`,
 		"rules: {a: {action: block}}":          `unknown action "block"; use off, dryrun, warn or deny`,
-		"rules: {a: {at: {nri: deny}}}":        `unknown point "nri"; use node, audit, webhook or cli`,
+		"rules: {a: {at: {nri: deny}}}":        `unknown point "nri"; use node, audit, bind, webhook or cli`,
 		"rules: {a: {<<: {action: deny}}}":     "merge keys (<<) are not read",
 		"onError: warn":                        `unknown onError "warn"; use allow or deny`,
 		"informerMode: shared":                 `unknown informerMode "shared"; use Dedicated or Shared`,

@@ -58,7 +58,7 @@ func TestDecideActions(t *testing.T) {
 			}
 			want := Result{Action: Allow}
 			if tc.deny != "" {
-				want = Result{Action: tc.deny, Findings: []Finding{{"my-rule", tc.deny, "d"}, {"my-rule", tc.warn, "w"}}}
+				want = Result{Action: tc.deny, Findings: []Finding{{Rule: "my-rule", Action: tc.deny, Message: "d"}, {Rule: "my-rule", Action: tc.warn, Message: "w"}}}
 			}
 			wantVerdict(t, want, e.Decide(t.Context(), in))
 		})
@@ -116,7 +116,7 @@ func TestDecideConcurrently(t *testing.T) {
 		group.Go(func() {
 			in := alignedInput()
 			in.Node, in.Pod.Name = nodes[i%2], fmt.Sprint(i)
-			wantVerdict(t, Result{Action: Warn, Findings: []Finding{{"a", Warn, in.Node.Name + "/" + in.Pod.Name}}}, e.Decide(t.Context(), in))
+			wantVerdict(t, Result{Action: Warn, Findings: []Finding{{Rule: "a", Action: Warn, Message: in.Node.Name + "/" + in.Pod.Name}}}, e.Decide(t.Context(), in))
 		})
 	}
 	group.Wait()
@@ -174,9 +174,9 @@ func TestARuleThatErrsIsVoidAlone(t *testing.T) {
 				if len(got.Void) != 1 || got.Void[0].Rule != "a" || !strings.Contains(got.Void[0].Reason, tc.reason) {
 					t.Fatalf("got %+v, want a void for %q", got, tc.reason)
 				}
-				want := []Finding{{"b", Warn, "w"}}
+				want := []Finding{{Rule: "b", Action: Warn, Message: "w"}}
 				if tc.action != "" {
-					want = slices.Insert(want, 0, Finding{"a", tc.action, "the rule gave no answer and onError is deny: " + got.Void[0].Reason})
+					want = slices.Insert(want, 0, Finding{Rule: "a", Action: tc.action, Message: "the rule gave no answer and onError is deny: " + got.Void[0].Reason})
 				}
 				if diff := cmp.Diff(want, got.Findings); diff != "" {
 					t.Errorf("(-want +got):\n%s", diff)
@@ -195,7 +195,7 @@ func TestARuleThatOverrunsIsVoidThenSuspended(t *testing.T) {
 	options.Timeout, options.Metrics = time.Second, registry
 	e := mustLoadPolicy(t, options)
 	for _, reason := range []string{"overran its time", "overran its time", "overran its time", "is suspended after repeated overruns"} {
-		wantVerdict(t, Result{Action: Deny, Findings: []Finding{{"b", Deny, "d"}}, Void: []Void{{"a", reason}}}, e.Decide(t.Context(), alignedInput()))
+		wantVerdict(t, Result{Action: Deny, Findings: []Finding{{Rule: "b", Action: Deny, Message: "d"}}, Void: []Void{{Rule: "a", Reason: reason}}}, e.Decide(t.Context(), alignedInput()))
 	}
 	err := testutil.GatherAndCompare(registry, strings.NewReader(`
 # HELP topokeeper_policy_rule_suspended Present while a rule is suspended for overrunning.
@@ -216,5 +216,5 @@ func TestARuleThatHoardsMemoryIsVoidAlone(t *testing.T) {
 		"a.rego": regoRule("a", `deny contains "no" if count(numbers.range(1, 10000000)) < 0`),
 		"b.rego": regoRule("b", `deny contains "d"`),
 	}.options(t))
-	wantVerdict(t, Result{Action: Deny, Findings: []Finding{{"b", Deny, "d"}}, Void: []Void{{"a", "overran its memory"}}}, e.Decide(t.Context(), alignedInput()))
+	wantVerdict(t, Result{Action: Deny, Findings: []Finding{{Rule: "b", Action: Deny, Message: "d"}}, Void: []Void{{Rule: "a", Reason: "overran its memory"}}}, e.Decide(t.Context(), alignedInput()))
 }

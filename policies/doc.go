@@ -1,4 +1,5 @@
-// Package policies holds the Rego library, the engine that runs it, and the log of its decisions.
+// Package policies holds the built-in Rego and the engine that runs it beside users' rules.
+// Package [input] defines what rules see and decide, and package [decisionlog] keeps their decisions.
 //
 // An [Engine] answers within its timeout whatever a rule does, so [Engine.Decide]
 // returns no error: a rule that fails is listed in [Result.Void], and the others decide.

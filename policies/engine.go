@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"github.com/topokeeper/topokeeper/internal/queuedlog"
 	"github.com/topokeeper/topokeeper/policies/internal/remote"
 	"github.com/topokeeper/topokeeper/policies/internal/sandbox"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
@@ -53,6 +54,8 @@ type State struct {
 	Err error
 	// InformerMode is Dedicated or Shared.
 	InformerMode string
+	// FingerprintRule is released, master or all.
+	FingerprintRule string
 	// Excludes says that an exclude rule or list is loaded, and ExcludesPods that it needs [ExcludeInput.Pods].
 	Excludes, ExcludesPods bool
 }
@@ -88,7 +91,7 @@ type loadedSet struct {
 
 func newEngine(options Options, timeout time.Duration) *Engine {
 	options.Timeout = cmp.Or(max(options.Timeout, 0), timeout)
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Logger = queuedlog.New(cmp.Or(options.Logger, slog.New(slog.DiscardHandler)))
 	e := &Engine{options: options, voidLog: rate.NewLimiter(rate.Every(10*time.Second), 10), stop: func() {}}
 	e.metrics = newEngineMetrics(e)
 	return e
@@ -153,12 +156,13 @@ func (e *Engine) Close() error {
 func (e *Engine) State() State {
 	current := e.current.Load()
 	return State{
-		Revision:     current.set.revision,
-		Ready:        current.set.sources.complete(),
-		Err:          current.err,
-		InformerMode: current.set.settings.informerMode,
-		Excludes:     len(current.set.exclude) > 0,
-		ExcludesPods: current.set.readsPods,
+		Revision:        current.set.revision,
+		Ready:           current.set.sources.complete(),
+		Err:             current.err,
+		InformerMode:    current.set.settings.informerMode,
+		FingerprintRule: current.set.settings.fingerprintRule,
+		Excludes:        len(current.set.exclude) > 0,
+		ExcludesPods:    current.set.readsPods,
 	}
 }
 
@@ -172,6 +176,9 @@ func (e *Engine) Rules() []Rule {
 	}
 	return rules
 }
+
+// RunsAt says whether any rule in force runs at a point. It costs one look-up.
+func (e *Engine) RunsAt(point Point) bool { return len(e.current.Load().set.at[point]) > 0 }
 
 // Suspended lists the ids of the rules that are not being run because they kept overrunning.
 func (e *Engine) Suspended() []string {
@@ -196,10 +203,9 @@ func (e *Engine) noteVoid(rule *compiledRule, err error) {
 		cause = "overrun"
 	}
 	e.metrics.voids.WithLabelValues(rule.ID, cause).Inc()
-	// Logging is left to a goroutine, as a blocked stderr must not hold up a container.
 	if cause == "overrun" && rule.breaker.Suspended(time.Now()) {
-		go e.options.Logger.Error("rule suspended after repeated overruns", "rule", rule.ID, "for", sandbox.Suspension, "cause", err)
+		e.options.Logger.Error("rule suspended after repeated overruns", "rule", rule.ID, "for", sandbox.Suspension, "cause", err)
 	} else if cause != "suspended" && e.voidLog.Allow() {
-		go e.options.Logger.Warn("rule gave no answer", "rule", rule.ID, "cause", clipMessage(err.Error()))
+		e.options.Logger.Warn("rule gave no answer", "rule", rule.ID, "cause", clipMessage(err.Error()))
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/policies/internal/term"
 )
 
@@ -50,7 +51,7 @@ func (e *Engine) evaluateExclusions(ctx context.Context, set *policySet, in *Exc
 	if set.readsPods {
 		rest.Pods = append(rest.Pods, in.Pods...)
 		for i := range rest.Pods {
-			rest.Pods[i].TAS = decodeTAS(rest.Pods[i].Annotations)
+			rest.Pods[i].TAS = objects.DecodeTAS(rest.Pods[i].Annotations)
 		}
 	}
 	input, err := term.Of(&rest)

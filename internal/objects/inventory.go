@@ -1,4 +1,4 @@
-package policies
+package objects
 
 import (
 	"cmp"
@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // DefaultNUMAAttributes returns the device attributes that are known to hold a NUMA node, in the order that they are tried.
@@ -21,7 +23,7 @@ type Inventory struct {
 	numaAttributes []string
 	pools          map[deviceID]*devicePool
 	// ruleTaints is keyed by selector, in which "" matches anything.
-	ruleTaints map[deviceID][]Taint
+	ruleTaints map[deviceID][]input.Taint
 }
 
 type deviceID struct{ driver, pool, device string }
@@ -34,7 +36,7 @@ type devicePool struct {
 type sliceDevice struct {
 	numaNodes []int
 	pcieRoot  string
-	taints    []Taint
+	taints    []input.Taint
 }
 
 // NewInventory returns an empty inventory. With no attributes it uses [DefaultNUMAAttributes].
@@ -42,7 +44,7 @@ func NewInventory(numaAttributes []string) *Inventory {
 	if len(numaAttributes) == 0 {
 		numaAttributes = DefaultNUMAAttributes()
 	}
-	return &Inventory{numaAttributes: numaAttributes, pools: map[deviceID]*devicePool{}, ruleTaints: map[deviceID][]Taint{}}
+	return &Inventory{numaAttributes: numaAttributes, pools: map[deviceID]*devicePool{}, ruleTaints: map[deviceID][]input.Taint{}}
 }
 
 // Add takes in a ResourceSlice or a DeviceTaintRule, and ignores other kinds.
@@ -66,7 +68,7 @@ func (p place) decode(into any) error {
 type deviceSpec struct {
 	Name       string
 	Attributes map[string]deviceAttribute
-	Taints     []Taint
+	Taints     []input.Taint
 	// Basic holds all but the name in v1beta1.
 	Basic *deviceSpec
 }
@@ -148,7 +150,7 @@ func (v *Inventory) addRule(p place) error {
 			DeviceClassName string
 			Selectors       []any
 		}
-		Taint Taint
+		Taint input.Taint
 	}
 	if err := p.decode(&spec); err != nil {
 		return err
@@ -168,7 +170,7 @@ type Allocation struct {
 	Driver      string
 	Pool        string
 	Device      string
-	Tolerations []Toleration
+	Tolerations []input.Toleration
 }
 
 // Allocations returns the devices allocated to an object, if it is a ResourceClaim.
@@ -189,12 +191,12 @@ func Allocations(object map[string]any) ([]Allocation, error) {
 
 // Describe returns an allocated device as rules see it. One that is in no known slice has only the taints of rules.
 // zoneName gives the zone of the kernel's NUMA node, if there is one.
-func (v *Inventory) Describe(a Allocation, zoneName func(kernelID int) (string, bool)) Device {
+func (v *Inventory) Describe(a Allocation, zoneName func(kernelID int) (string, bool)) input.Device {
 	var listed sliceDevice
 	if pool := v.pools[deviceID{driver: a.Driver, pool: a.Pool}]; pool != nil {
 		listed = pool.devices[a.Device]
 	}
-	device := Device{
+	device := input.Device{
 		ID: a.Device, Driver: a.Driver, Pool: a.Pool, Claim: a.Claim,
 		PCIeRoot: listed.pcieRoot, Taints: slices.Clone(listed.taints), Tolerations: a.Tolerations,
 	}
@@ -215,8 +217,8 @@ func (v *Inventory) Describe(a Allocation, zoneName func(kernelID int) (string, 
 }
 
 // Devices returns all the devices in the slices, sorted by driver, pool and name.
-func (v *Inventory) Devices(zoneName func(kernelID int) (string, bool)) []Device {
-	var devices []Device
+func (v *Inventory) Devices(zoneName func(kernelID int) (string, bool)) []input.Device {
+	var devices []input.Device
 	for _, id := range slices.SortedFunc(maps.Keys(v.pools), func(a, b deviceID) int {
 		return cmp.Or(cmp.Compare(a.driver, b.driver), cmp.Compare(a.pool, b.pool))
 	}) {

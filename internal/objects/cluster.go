@@ -1,4 +1,4 @@
-package policies
+package objects
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // LatestKubernetes is the newest version whose behavior the built-in rules know.
@@ -69,12 +71,12 @@ func NewCluster(kubernetesVersion, gates string) (Cluster, error) {
 }
 
 // Input returns what rules see of an object: its creation or, if old is not nil, its update.
-func (c Cluster) Input(at Point, object, old map[string]any) *Input {
-	in := &Input{
+func (c Cluster) Input(at input.Point, object, old map[string]any) *input.Input {
+	in := &input.Input{
 		At:                at,
 		Operation:         "CREATE",
 		Object:            object,
-		PodSets:           podSetsOf(object),
+		PodSets:           PodSets(object),
 		Gates:             c.Gates,
 		KubernetesVersion: c.Version,
 	}

@@ -1,6 +1,9 @@
-package policies
+package input
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Action is what becomes of a rule's message.
 type Action string
@@ -14,11 +17,19 @@ const (
 	Deny   Action = "deny"
 )
 
+// The ids under which the guard records its own refusals, as findings at [AtBind].
+const (
+	GuardFit  = "guard-fit"
+	GuardBusy = "guard-busy"
+)
+
 // Finding is one message of one rule.
 type Finding struct {
 	Rule    string `json:"rule"`
 	Action  Action `json:"action"`
 	Message string `json:"message"`
+	// Exception is the reason of the configured exception that lowered Action to DryRun.
+	Exception string `json:"exception,omitempty"`
 }
 
 // Void is a rule that gave no answer: it erred, overran or is suspended.
@@ -35,6 +46,19 @@ type Result struct {
 	Void     []Void    `json:"void,omitempty"`
 	// Cleared lists the findings of an earlier audit that no longer hold.
 	Cleared []Finding `json:"cleared,omitempty"`
+	// DryRun says that the process only recorded its verdicts, so that every finding's action was lowered to DryRun.
+	DryRun bool `json:"dryRun,omitempty"`
+}
+
+// Keep removes the findings for which keep is false, and sets the action by those that are left.
+func (r *Result) Keep(keep func(Finding) bool) {
+	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return !keep(f) })
+	r.Action = Allow
+	for _, action := range []Action{Off, DryRun, Warn, Deny} {
+		if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Action == action }) {
+			r.Action = action
+		}
+	}
 }
 
 // Decision is a verdict with all that is needed to log and replay it.

@@ -1,4 +1,6 @@
-package policies
+// Package objects reads Kubernetes API objects, given as decoded JSON, into the policy input:
+// pod templates, Kueue's Topologies, and the devices of DRA.
+package objects
 
 import (
 	"encoding/json"
@@ -6,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // place is a value in an object, with its field path. A step into what is not there yields a nil value.
@@ -78,8 +82,8 @@ func groupKind(object map[string]any) string {
 	return group + "/" + root.at("kind").text()
 }
 
-// podSetsOf finds the pod templates of the workload kinds, and counts their pods as Kueue does.
-func podSetsOf(object map[string]any) []PodSet {
+// PodSets finds the pod templates of the workload kinds, and counts their pods as Kueue does.
+func PodSets(object map[string]any) []input.PodSet {
 	root := place{value: object}
 	spec := root.at("spec")
 	var sets podSetList
@@ -129,13 +133,13 @@ func podSetsOf(object map[string]any) []PodSet {
 	return sets
 }
 
-type podSetList []PodSet
+type podSetList []input.PodSet
 
 func (l *podSetList) add(template place, count int64) {
 	if template.value == nil {
 		return
 	}
-	set := PodSet{Path: template.path}
+	set := input.PodSet{Path: template.path}
 	set.Labels, _ = stringMap(template.at("metadata", "labels"))
 	set.Annotations, set.Unquoted = stringMap(template.at("metadata", "annotations"))
 	if count != unknownCount {

@@ -1,4 +1,4 @@
-package policies
+package decisionlog
 
 import (
 	"bufio"
@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 const logChildVariable = "TOPOKEEPER_TEST_LOG_DIR"
@@ -24,11 +26,11 @@ func logChild(t *testing.T, dir string) *exec.Cmd {
 
 func TestLogKeepsEveryDenialThroughAKill(t *testing.T) {
 	if dir := os.Getenv(logChildVariable); dir != "" {
-		l := OpenLog(LogOptions{Dir: dir})
+		l := Open(Options{Dir: dir})
 		for i := 0; ; i++ {
 			id := fmt.Sprint(os.Getpid(), "-", i)
-			l.Record(context.Background(), podDecision("", id, Allow))
-			l.Record(context.Background(), podDecision(id, id, Deny))
+			l.Record(context.Background(), podDecision("", id, input.Allow))
+			l.Record(context.Background(), podDecision(id, id, input.Deny))
 			fmt.Println(id) // As the runtime would hear it.
 		}
 	}
@@ -51,7 +53,7 @@ func TestLogKeepsEveryDenialThroughAKill(t *testing.T) {
 		if err := child.Wait(); err == nil || err.Error() != "signal: killed" {
 			t.Fatalf("the child ended with %v", err)
 		}
-		logged := loggedIDs(t, dir, Filter{Action: Deny})
+		logged := loggedIDs(t, dir, Filter{Action: input.Deny})
 		for _, id := range heard {
 			if !slices.Contains(logged, id) {
 				t.Fatalf("denial %s was heard and is not in the log", id)
@@ -100,9 +102,9 @@ func TestLogOnAFullDisk(t *testing.T) {
 		return
 	}
 
-	l := openTestLog(t, LogOptions{Dir: dir})
+	l := openTestLog(t, Options{Dir: dir})
 	<-l.verified
-	l.Record(t.Context(), podDecision("before", "p", Deny))
+	l.Record(t.Context(), podDecision("before", "p", input.Deny))
 	// The disk fills once under a running agent, and once before one starts.
 	for round, want := range [][]string{{"before", "0"}, {"before", "0", "1"}} {
 		if round == 1 {
@@ -111,10 +113,10 @@ func TestLogOnAFullDisk(t *testing.T) {
 		free := fillDisk(t, dir, os.Getenv(logChildVariable+"_TMPFS") != "")
 		if round == 1 {
 			expectLogged(t, dir, Filter{}, "before", "0")
-			l = openTestLog(t, LogOptions{Dir: dir})
+			l = openTestLog(t, Options{Dir: dir})
 		}
 		for range 20 {
-			l.Record(t.Context(), podDecision("lost", "p", Deny))
+			l.Record(t.Context(), podDecision("lost", "p", input.Deny))
 		}
 		if lost := lostEvents(l, lostStore); lost != 20 {
 			t.Errorf("%d denials are counted as lost, want 20", lost)
@@ -122,7 +124,7 @@ func TestLogOnAFullDisk(t *testing.T) {
 		if err := free(); err != nil {
 			t.Fatal(err)
 		}
-		l.Record(t.Context(), podDecision(strconv.Itoa(round), "p", Deny))
+		l.Record(t.Context(), podDecision(strconv.Itoa(round), "p", input.Deny))
 		expectLogged(t, dir, Filter{}, want...)
 	}
 }

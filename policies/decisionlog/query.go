@@ -1,4 +1,4 @@
-package policies
+package decisionlog
 
 import (
 	"cmp"
@@ -12,7 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/topokeeper/topokeeper/policies/internal/store"
+	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/store"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 const (
@@ -33,8 +34,8 @@ type Filter struct {
 	// Rule matches the decisions in which that rule had a finding, cleared one, or was void.
 	Rule string
 	// Action is the decision's action, or with Rule, that of the rule's finding.
-	Action Action
-	// At is a [Point], or the last element of another event's path: "exclude" or "rejected".
+	Action input.Action
+	// At is a [Point], or the last element of another event's path: "exclude", "rejected" or "evicted".
 	At    string
 	Since time.Time
 
@@ -58,10 +59,10 @@ type Page struct {
 // Validate reports a filter that can match nothing or asks for too much.
 func (f Filter) Validate() error {
 	switch {
-	case !slices.Contains([]Action{"", Allow, DryRun, Warn, Deny}, f.Action):
+	case !slices.Contains([]input.Action{"", input.Allow, input.DryRun, input.Warn, input.Deny}, f.Action):
 		return fmt.Errorf("no decision has the action %q; use allow, dryrun, warn or deny", f.Action)
-	case !slices.Contains([]string{"", string(AtNode), string(AtAudit), string(AtWebhook), "exclude", "rejected"}, f.At):
-		return fmt.Errorf("no decision is made at %q; use node, audit, webhook, exclude or rejected", f.At)
+	case !slices.Contains([]string{"", string(input.AtNode), string(input.AtAudit), string(input.AtBind), string(input.AtWebhook), "exclude", "rejected", "evicted"}, f.At):
+		return fmt.Errorf("no decision is made at %q; use node, audit, bind, webhook, exclude, rejected or evicted", f.At)
 	case f.Limit < 0 || f.Limit > MaxPage:
 		return fmt.Errorf("a page holds 1 to %d events, not %d", MaxPage, f.Limit)
 	case max(len(f.ID), len(f.Namespace), len(f.Pod), len(f.Rule)) > maxFilterValue:
@@ -70,8 +71,8 @@ func (f Filter) Validate() error {
 	return nil
 }
 
-// ReadLog returns a page of the log in dir, whether or not a process is writing it.
-func ReadLog(ctx context.Context, dir string, f Filter) (Page, error) {
+// Read returns a page of the log in dir, whether or not a process is writing it.
+func Read(ctx context.Context, dir string, f Filter) (Page, error) {
 	if err := f.Validate(); err != nil {
 		return Page{}, err
 	}
@@ -82,7 +83,7 @@ func ReadLog(ctx context.Context, dir string, f Filter) (Page, error) {
 	_, newer := errors.AsType[store.FormatError](err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Page{}, fmt.Errorf("no decision log: %w; --state-dir must be that of an agent or webhook", err)
+		return Page{}, fmt.Errorf("no decision log: %w; --state-dir must be that of an agent, guard or webhook", err)
 	case newer:
 		return Page{}, err
 	case store.Unusable(err):
@@ -106,7 +107,7 @@ func (l *Log) Query(ctx context.Context, f Filter) (Page, error) {
 	}
 	var page Page
 	err := l.inspect(func() (err error) {
-		page, err = ReadLog(ctx, l.options.Dir, f)
+		page, err = Read(ctx, l.options.Dir, f)
 		return err
 	})
 	return page, err

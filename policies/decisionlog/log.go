@@ -1,4 +1,8 @@
-package policies
+// Package decisionlog keeps decisions in a SQLite database of bounded size, without the secrets in their input.
+//
+// A denial is committed before [Log.Record] returns. Other events are queued, and lost if the process is killed first.
+// Several processes may use one directory at once.
+package decisionlog
 
 import (
 	"cmp"
@@ -12,15 +16,17 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
-	"github.com/topokeeper/topokeeper/policies/internal/store"
+	"github.com/topokeeper/topokeeper/internal/queuedlog"
+	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/store"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // The bounds of a [Log].
 const (
-	DefaultLogBytes = 256 << 20
-	DefaultLogAge   = 30 * 24 * time.Hour
-	// MinLogBytes is what a smaller MaxBytes is raised to.
-	MinLogBytes = 1 << 20
+	DefaultBytes = 256 << 20
+	DefaultAge   = 30 * 24 * time.Hour
+	// MinBytes is what a smaller MaxBytes is raised to.
+	MinBytes = 1 << 20
 )
 
 const (
@@ -34,8 +40,8 @@ const (
 	trimPause = time.Millisecond
 )
 
-// LogOptions configures a [Log]. Every field is optional.
-type LogOptions struct {
+// Options configures a [Log]. Every field is optional.
+type Options struct {
 	// Dir holds the store. If it is empty, events are only exported.
 	Dir string
 	// Node names this process in each event's labels.
@@ -51,7 +57,7 @@ type LogOptions struct {
 // Log is the decision log. Its methods are safe for concurrent use, and a
 // failing disk costs their callers nothing but the events, which are counted.
 type Log struct {
-	options LogOptions
+	options Options
 	metrics logMetrics
 	// Denials have a queue of their own, so that allows neither delay them nor crowd them out.
 	denials, others logQueue
@@ -84,7 +90,7 @@ type logEntry struct {
 	// done, if set, is closed once the entry is committed or lost.
 	done chan struct{}
 	// later, if set, is a decision that the writer has yet to turn into Entry.
-	later *Decision
+	later *input.Decision
 }
 
 // size is what an entry counts for in its queue.
@@ -95,13 +101,13 @@ func (e *logEntry) size() int64 {
 	return int64(len(e.Event))
 }
 
-// OpenLog starts a log. If the store cannot be opened, it tries again with each event.
-func OpenLog(o LogOptions) *Log {
-	o.MaxBytes = max(cmp.Or(o.MaxBytes, DefaultLogBytes), MinLogBytes)
+// Open starts a log. If the store cannot be opened, it tries again with each event.
+func Open(o Options) *Log {
+	o.MaxBytes = max(cmp.Or(o.MaxBytes, DefaultBytes), MinBytes)
 	if o.MaxAge <= 0 {
-		o.MaxAge = DefaultLogAge
+		o.MaxAge = DefaultAge
 	}
-	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.Logger = queuedlog.New(cmp.Or(o.Logger, slog.Default()))
 	l := &Log{
 		options:  o,
 		metrics:  newLogMetrics(o.Metrics, o.Dir),
@@ -118,7 +124,7 @@ func OpenLog(o LogOptions) *Log {
 	l.denials.entries, l.others.entries = make(chan *logEntry, queueEvents/4), make(chan *logEntry, queueEvents)
 	w := &store.Writer{Dir: o.Dir, MaxBytes: o.MaxBytes, MaxAge: o.MaxAge, MovedAside: func(name string, cause error) {
 		l.metrics.movedAside.Inc()
-		go o.Logger.Error("the decision log was unusable; it is moved aside and a new one begun", "file", name, "error", cause)
+		o.Logger.Error("the decision log was unusable; it is moved aside and a new one begun", "file", name, "error", cause)
 	}}
 	// Opening here keeps the cost of creating the store out of the first denial's deadline.
 	next := l.trim(w)
@@ -132,14 +138,14 @@ func (l *Log) Node() string { return l.options.Node }
 // Record logs a decision, without the secrets in its objects. It returns from a denial
 // once that is committed, or has failed, or ctx has ended. Other decisions are queued,
 // and their input must not change afterwards.
-func (l *Log) Record(ctx context.Context, d Decision) {
+func (l *Log) Record(ctx context.Context, d input.Decision) {
 	// The runtime is waiting, and a container's input is small, so the writer encodes it.
-	if d.Result.Action != Deny && d.Input != nil && d.Input.At == AtNode && l.options.Dir != "" {
+	if d.Result.Action != input.Deny && d.Input != nil && d.Input.At == input.AtNode && l.options.Dir != "" {
 		l.enqueue(&l.others, &logEntry{later: &d})
 		return
 	}
 	event, entry, err := l.decisionEvent(d)
-	if d.Result.Action != Deny {
+	if d.Result.Action != input.Deny {
 		l.submit(&l.others, event, &logEntry{Entry: entry}, err)
 		return
 	}
@@ -154,8 +160,8 @@ func (l *Log) Record(ctx context.Context, d Decision) {
 }
 
 // Note queues an event that is not a verdict of the rules, such as a change of exclusions.
-func (l *Log) Note(path, revision, namespace, pod string, input, result any) {
-	event, entry, err := l.noteEvent(path, revision, namespace, pod, input, result)
+func (l *Log) Note(path, revision, namespace, pod string, in, result any) {
+	event, entry, err := l.noteEvent(path, revision, namespace, pod, in, result)
 	l.submit(&l.others, event, &logEntry{Entry: entry}, err)
 }
 
@@ -193,9 +199,9 @@ func (l *Log) enqueue(q *logQueue, entry *logEntry) bool {
 	return false
 }
 
-// complain does not wait for the logger, whose output may be blocked.
+// complain logs a failure, at most once a minute.
 func (l *Log) complain(err error) {
-	l.warn.Do(func() { go l.options.Logger.Error("decisions are not being logged", "error", err) })
+	l.warn.Do(func() { l.options.Logger.Error("decisions are not being logged", "error", err) })
 }
 
 // write is the only user of w. It sleeps until there is an event or one expires.

@@ -1,4 +1,7 @@
-package policies
+// Package input defines what a rule sees and what it decides. It has only types, and links neither OPA nor SQLite.
+//
+// The JSON form of these types is what Rego reads and what the decision log holds. A value that is unknown is absent.
+package input
 
 // Point is where a rule is evaluated: the value of input.at.
 type Point string
@@ -7,12 +10,13 @@ type Point string
 const (
 	AtNode    Point = "node"
 	AtAudit   Point = "audit"
+	AtBind    Point = "bind"
 	AtWebhook Point = "webhook"
 	AtCLI     Point = "cli"
 )
 
-// Input is what a rule sees. The node and audit points fill the first group of
-// fields, the webhook and the CLI the second.
+// Input is what a rule sees. The node and audit points fill Node, Pod and Container. The bind
+// point fills Node, Pod and Placement. The webhook and the CLI fill the second group of fields.
 type Input struct {
 	At Point `json:"at"`
 
@@ -20,6 +24,8 @@ type Input struct {
 	Node      *Node      `json:"node,omitempty"`
 	Pod       *Pod       `json:"pod,omitempty"`
 	Container *Container `json:"container,omitempty"`
+	// Placement is absent when the guard cannot predict it.
+	Placement *Placement `json:"placement,omitempty"`
 
 	Object            map[string]any  `json:"object,omitempty"`
 	OldObject         map[string]any  `json:"oldObject,omitempty"`
@@ -30,7 +36,7 @@ type Input struct {
 	Context           *Context        `json:"context,omitempty"`
 }
 
-// Node is the node that the agent runs on. What comes from the Node object is
+// Node is the node that the agent runs on, or that a pod is being bound to. What comes from the Node object is
 // absent until the API server has been reached.
 type Node struct {
 	Name          string            `json:"name"`
@@ -71,7 +77,7 @@ type Zone struct {
 	Distances map[string]int `json:"distances"`
 }
 
-// Pod is the pod of the container being judged.
+// Pod is the pod that is being bound, or whose container is being judged.
 type Pod struct {
 	Namespace   string            `json:"namespace"`
 	Name        string            `json:"name"`
@@ -86,12 +92,48 @@ type Pod struct {
 	Claims []string `json:"claims,omitzero"`
 	// TAS is derived from Annotations by the engine.
 	TAS *TAS `json:"tas,omitempty"`
+
+	// These come from the Pod object, and are absent until it is known.
+	ServiceAccount string `json:"serviceAccount,omitempty"`
+	PriorityClass  string `json:"priorityClass,omitempty"`
+	RuntimeClass   string `json:"runtimeClass,omitempty"`
+	Owner          *Owner `json:"owner,omitempty"`
+	// NamespaceLabels is absent until the Namespace object is known.
+	NamespaceLabels map[string]string `json:"namespaceLabels,omitzero"`
+}
+
+// Owner is the object that controls a pod, such as its ReplicaSet or Job.
+type Owner struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Name       string `json:"name"`
+}
+
+// ContainerType says which of a pod's lists a container is in.
+type ContainerType string
+
+// The types of container. A sidecar is an init container whose restartPolicy is Always.
+const (
+	AppContainer       ContainerType = "app"
+	InitContainer      ContainerType = "init"
+	SidecarContainer   ContainerType = "sidecar"
+	EphemeralContainer ContainerType = "ephemeral"
+)
+
+// Resources maps the names of a container's resources to quantities for units.parse.
+// Neither map is nil: a container that asks for nothing has empty ones.
+type Resources struct {
+	Requests map[string]string `json:"requests"`
+	Limits   map[string]string `json:"limits"`
 }
 
 // Container is a container as the runtime is about to create it, or as it runs.
 type Container struct {
 	Name  string `json:"name"`
 	Image string `json:"image,omitempty"`
+	// Type and Resources come from the Pod object, and are absent until it is known.
+	Type      ContainerType `json:"type,omitempty"`
+	Resources *Resources    `json:"resources,omitempty"`
 	// CPUs is its cpuset, ascending; every CPU of the machine if it has none.
 	CPUs     []int    `json:"cpus"`
 	CPUZones []string `json:"cpuZones"`
@@ -101,6 +143,14 @@ type Container struct {
 	Exclusive *bool `json:"exclusive,omitempty"`
 	// AssignedCPUs are those CPUs.
 	AssignedCPUs []int `json:"assignedCPUs,omitempty"`
+	// EntitledCPUs is how many exclusive CPUs the static CPU manager owes it, going by the Pod object.
+	EntitledCPUs int `json:"entitledCPUs,omitempty"`
+	// SharesCore says whether one of those CPUs is on a physical core that another pod may use too.
+	// It is absent unless the container has exclusive CPUs.
+	SharesCore *bool `json:"sharesCore,omitempty"`
+	// PinnedMemory maps a zone's name to the quantities of memory and hugepages that the memory manager
+	// assigned to the container there. It is absent when unknown, and empty when nothing is pinned.
+	PinnedMemory map[string]map[string]string `json:"pinnedMemory,omitzero"`
 	// Devices is absent when unknown, and empty when there are none.
 	Devices []Device `json:"devices,omitzero"`
 	// Overlaps lists the CPUs of its cpuset that are exclusive to another pod.
@@ -126,9 +176,11 @@ type Device struct {
 	// ID is the plugin's device ID, or the DRA device's name.
 	ID string `json:"id"`
 	// Zone is the first of Zones. Both are absent when unknown.
-	Zone     string   `json:"zone,omitempty"`
-	Zones    []string `json:"zones,omitempty"`
-	PCIeRoot string   `json:"pcieRoot,omitempty"`
+	Zone  string   `json:"zone,omitempty"`
+	Zones []string `json:"zones,omitempty"`
+	// PCIeRoot is the first of PCIeRoots.
+	PCIeRoot  string   `json:"pcieRoot,omitempty"`
+	PCIeRoots []string `json:"pcieRoots,omitempty"`
 
 	Driver      string       `json:"driver,omitempty"`
 	Pool        string       `json:"pool,omitempty"`

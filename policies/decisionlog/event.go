@@ -1,4 +1,4 @@
-package policies
+package decisionlog
 
 import (
 	"encoding/json"
@@ -10,6 +10,7 @@ const (
 	PathRules    = "topokeeper/rules"
 	PathExclude  = "topokeeper/exclude"
 	PathRejected = "topokeeper/rejected"
+	PathEvicted  = "topokeeper/evicted"
 )
 
 // The keys of an event's labels. Each is absent where it has no value.

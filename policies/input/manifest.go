@@ -1,11 +1,4 @@
-package policies
-
-import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"strings"
-)
+package input
 
 // PodSet is one pod template in an object.
 type PodSet struct {
@@ -21,6 +14,16 @@ type PodSet struct {
 	RequestPath string `json:"requestPath,omitempty"`
 	// TAS is derived from Annotations by the engine.
 	TAS *TAS `json:"tas,omitempty"`
+	// Containers are the template's containers of every type.
+	Containers []ContainerSpec `json:"containers,omitempty"`
+}
+
+// ContainerSpec is a container in a pod template. It has those fields of a [Container] that a manifest gives.
+type ContainerSpec struct {
+	Name      string        `json:"name"`
+	Image     string        `json:"image,omitempty"`
+	Type      ContainerType `json:"type,omitempty"`
+	Resources *Resources    `json:"resources,omitempty"`
 }
 
 // Context holds the objects related to the one being judged.
@@ -44,47 +47,4 @@ type TAS struct {
 type Layer struct {
 	Topology string `json:"topology"`
 	Size     int32  `json:"size"`
-}
-
-const (
-	podSetPrefix          = "kueue.x-k8s.io/podset-"
-	requiredAnnotation    = podSetPrefix + "required-topology"
-	preferredAnnotation   = podSetPrefix + "preferred-topology"
-	sliceLevelAnnotation  = podSetPrefix + "slice-required-topology"
-	constraintsAnnotation = podSetPrefix + "slice-required-topology-constraints"
-
-	// maxLayers bounds what rules must walk. Kueue takes three layers.
-	maxLayers = 16
-)
-
-// decodeTAS returns nil if there is no podset annotation.
-func decodeTAS(annotations map[string]string) *TAS {
-	if text, ok := annotations[constraintsAnnotation]; ok {
-		return decodeConstraints(text)
-	}
-	for key := range annotations {
-		if strings.HasPrefix(key, podSetPrefix) {
-			return &TAS{}
-		}
-	}
-	return nil
-}
-
-// decodeConstraints uses Kueue's decoder, which unlike Rego's ignores the case of keys and refuses 4.0.
-func decodeConstraints(text string) *TAS {
-	var layers []Layer
-	err := json.Unmarshal([]byte(text), &layers)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if mismatch.Field == "" {
-			return &TAS{ConstraintsError: "is not an array of objects"}
-		}
-		return &TAS{ConstraintsError: fmt.Sprintf("a layer's %s is a JSON %s, not of type %s", mismatch.Field, mismatch.Value, mismatch.Type)}
-	}
-	if err != nil {
-		return &TAS{ConstraintsError: fmt.Sprintf("is not JSON (%v)", err)}
-	}
-	if len(layers) > maxLayers {
-		return &TAS{ConstraintsError: fmt.Sprintf("has %d layers where 3 are allowed", len(layers))}
-	}
-	return &TAS{Constraints: layers}
 }

@@ -1,4 +1,4 @@
-package policies
+package decisionlog
 
 import (
 	"context"
@@ -20,12 +20,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
-	"github.com/topokeeper/topokeeper/policies/internal/store"
+	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/store"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 const century = 100 * 365 * 24 * time.Hour
 
-func openTestLog(t testing.TB, o LogOptions) *Log {
+func openTestLog(t testing.TB, o Options) *Log {
 	t.Helper()
 	if o.Dir == "" {
 		o.Dir = t.TempDir()
@@ -33,23 +34,23 @@ func openTestLog(t testing.TB, o LogOptions) *Log {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	l := OpenLog(o)
+	l := Open(o)
 	t.Cleanup(func() { _ = l.Close() })
 	return l
 }
 
-func podDecision(id, pod string, action Action) Decision {
-	d := Decision{
-		ID: id, Time: time.Now(), Revision: "r1", Result: Result{Action: action},
-		Input: &Input{At: AtNode, Pod: &Pod{Namespace: "ml", Name: pod}, Container: &Container{Name: "main"}},
+func podDecision(id, pod string, action input.Action) input.Decision {
+	d := input.Decision{
+		ID: id, Time: time.Now(), Revision: "r1", Result: input.Result{Action: action},
+		Input: &input.Input{At: input.AtNode, Pod: &input.Pod{Namespace: "ml", Name: pod}, Container: &input.Container{Name: "main"}},
 	}
-	if action != Allow {
-		d.Result.Findings = []Finding{{Rule: "zones", Action: action, Message: "no"}}
+	if action != input.Allow {
+		d.Result.Findings = []input.Finding{{Rule: "zones", Action: action, Message: "no"}}
 	}
 	return d
 }
 
-func padded(d Decision, bytes int) Decision {
+func padded(d input.Decision, bytes int) input.Decision {
 	d.Input.Pod.Annotations = map[string]string{"padding": strings.Repeat("x", bytes)}
 	return d
 }
@@ -58,7 +59,7 @@ func padded(d Decision, bytes int) Decision {
 func loggedIDs(t testing.TB, dir string, f Filter) (ids []string) {
 	t.Helper()
 	for f.Oldest = true; ; {
-		page, err := ReadLog(context.Background(), dir, f)
+		page, err := Read(context.Background(), dir, f)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -122,10 +123,10 @@ func runSQL(t *testing.T, dir, statement string) *sql.DB {
 func TestLogStoresWhatItExports(t *testing.T) {
 	var exported []Event
 	dir := filepath.Join(t.TempDir(), "state ?#%20")
-	l := openTestLog(t, LogOptions{Dir: dir, Node: "gpu-1", MaxAge: century, Export: func(e Event) { exported = append(exported, e) }})
+	l := openTestLog(t, Options{Dir: dir, Node: "gpu-1", MaxAge: century, Export: func(e Event) { exported = append(exported, e) }})
 	at := time.Date(2026, 3, 1, 10, 0, 0, 5, time.UTC)
 	secret := map[string]any{"kind": "Secret", "metadata": map[string]any{"namespace": "ml", "name": "key"}, "data": "hunter2"}
-	l.Record(t.Context(), Decision{ID: "a", Time: at, Revision: "r1", Input: &Input{At: AtWebhook, Object: secret, OldObject: secret}, Result: Result{Action: Deny}})
+	l.Record(t.Context(), input.Decision{ID: "a", Time: at, Revision: "r1", Input: &input.Input{At: input.AtWebhook, Object: secret, OldObject: secret}, Result: input.Result{Action: input.Deny}})
 
 	const kept = `{"kind":"Secret","metadata":{"name":"key","namespace":"ml"}}`
 	want := []Event{{
@@ -148,14 +149,14 @@ func TestLogStoresWhatItExports(t *testing.T) {
 func TestLogFiltersAgreeWithAScan(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(values ...string) string { return values[random.IntN(len(values))] }
-	l, start := openTestLog(t, LogOptions{}), time.Now().Truncate(time.Second)
-	var all []Decision
+	l, start := openTestLog(t, Options{}), time.Now().Truncate(time.Second)
+	var all []input.Decision
 	for i := range 200 {
-		d := podDecision(strconv.Itoa(i), pick("a", "ab", "a'"), Action(pick("allow", "warn", "dryrun")))
-		d.Time, d.Input.At, d.Input.Pod.Namespace = start.Add(time.Duration(random.IntN(50))*time.Second), Point(pick("node", "audit")), pick("ml", "web")
+		d := podDecision(strconv.Itoa(i), pick("a", "ab", "a'"), input.Action(pick("allow", "warn", "dryrun")))
+		d.Time, d.Input.At, d.Input.Pod.Namespace = start.Add(time.Duration(random.IntN(50))*time.Second), input.Point(pick("node", "audit")), pick("ml", "web")
 		d.Result.Findings = nil
 		for range random.IntN(3) {
-			d.Result.Findings = append(d.Result.Findings, Finding{Rule: pick("zone", "zones", "one-zone"), Action: Action(pick("warn", "dryrun"))})
+			d.Result.Findings = append(d.Result.Findings, input.Finding{Rule: pick("zone", "zones", "one-zone"), Action: input.Action(pick("warn", "dryrun"))})
 		}
 		all = append(all, d)
 		l.Record(t.Context(), d)
@@ -163,7 +164,7 @@ func TestLogFiltersAgreeWithAScan(t *testing.T) {
 	_ = l.Close()
 	for range 100 {
 		f := Filter{
-			Namespace: pick("", "ml"), Pod: pick("", "", "a", "a'"), Rule: pick("", "zone"), Action: Action(pick("", "warn")), At: pick("", "audit"),
+			Namespace: pick("", "ml"), Pod: pick("", "", "a", "a'"), Rule: pick("", "zone"), Action: input.Action(pick("", "warn")), At: pick("", "audit"),
 			Since: start.Add(time.Duration(random.IntN(30)) * time.Second), Limit: 1 + random.Int64N(40),
 		}
 		var want []string
@@ -171,7 +172,7 @@ func TestLogFiltersAgreeWithAScan(t *testing.T) {
 			is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 			acted := is(string(f.Action), string(d.Result.Action))
 			if f.Rule != "" {
-				acted = slices.ContainsFunc(d.Result.Findings, func(g Finding) bool { return g.Rule == f.Rule && is(string(f.Action), string(g.Action)) })
+				acted = slices.ContainsFunc(d.Result.Findings, func(g input.Finding) bool { return g.Rule == f.Rule && is(string(f.Action), string(g.Action)) })
 			}
 			if acted && is(f.Namespace, d.Input.Pod.Namespace) && is(f.Pod, d.Input.Pod.Name) && is(f.At, string(d.Input.At)) && !d.Time.Before(f.Since) {
 				want = append(want, d.ID)
@@ -182,17 +183,17 @@ func TestLogFiltersAgreeWithAScan(t *testing.T) {
 }
 
 func TestLogCapsARetryingPod(t *testing.T) {
-	retries := map[string]func(i int) Decision{
-		"storm": func(i int) Decision { return podDecision(strconv.Itoa(i), "storm", Deny) },
-		"storm-": func(i int) Decision {
+	retries := map[string]func(i int) input.Decision{
+		"storm": func(i int) input.Decision { return podDecision(strconv.Itoa(i), "storm", input.Deny) },
+		"storm-": func(i int) input.Decision {
 			metadata := map[string]any{"namespace": "ml", "name": fmt.Sprint("storm-", i), "generateName": "storm-"}
-			return Decision{ID: strconv.Itoa(i), Input: &Input{At: AtWebhook, Object: map[string]any{"metadata": metadata}}, Result: Result{Action: Deny}}
+			return input.Decision{ID: strconv.Itoa(i), Input: &input.Input{At: input.AtWebhook, Object: map[string]any{"metadata": metadata}}, Result: input.Result{Action: input.Deny}}
 		},
 	}
 	for name, retry := range retries {
 		t.Run(name, func(t *testing.T) {
-			l := openTestLog(t, LogOptions{})
-			namesake := podDecision("namesake", name, Deny)
+			l := openTestLog(t, Options{})
+			namesake := podDecision("namesake", name, input.Deny)
 			namesake.Input.Pod.Namespace = "web"
 			l.Record(t.Context(), namesake)
 			want := []string{"namesake"}
@@ -210,19 +211,19 @@ func TestLogStaysWithinItsSize(t *testing.T) {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(3, 4))
 	const count = 1500
 	// The second round lowers the bound on a full store.
-	for _, bound := range []int64{4 << 20, MinLogBytes} {
-		l := openTestLog(t, LogOptions{Dir: dir, MaxBytes: bound})
+	for _, bound := range []int64{4 << 20, MinBytes} {
+		l := openTestLog(t, Options{Dir: dir, MaxBytes: bound})
 		<-l.verified
 		for i := range count {
-			action := Allow
+			action := input.Allow
 			if i%50 == 0 {
-				action = Deny
+				action = input.Deny
 			}
 			l.Record(t.Context(), padded(podDecision(strconv.Itoa(i), strconv.Itoa(i), action), random.IntN(2000)+i%97/96*25_000))
 			if size := directoryBytes(t, dir); size > bound {
 				t.Fatalf("after %d events the store takes %d bytes, over its bound of %d", i, size, bound)
 			}
-			if action == Deny {
+			if action == input.Deny {
 				awaitLog(t, "the queue to drain", func() bool { return l.others.bytes.Load() == 0 })
 			}
 		}
@@ -236,15 +237,15 @@ func TestLogStaysWithinItsSize(t *testing.T) {
 
 func TestLogMakesRoomForLargeEventsAmongSmallOnes(t *testing.T) {
 	const bound = 8 << 20
-	l := openTestLog(t, LogOptions{MaxBytes: bound})
+	l := openTestLog(t, Options{MaxBytes: bound})
 	<-l.verified
 	for i := range 8000 {
-		if l.Record(t.Context(), podDecision("", strconv.Itoa(i), Allow)); i%1000 == 999 {
+		if l.Record(t.Context(), podDecision("", strconv.Itoa(i), input.Allow)); i%1000 == 999 {
 			awaitLog(t, "the queue to drain", func() bool { return l.others.bytes.Load() == 0 })
 		}
 	}
 	for i := range 40 {
-		l.Record(t.Context(), padded(podDecision("", "large", Deny), bound/33))
+		l.Record(t.Context(), padded(podDecision("", "large", input.Deny), bound/33))
 		if size := directoryBytes(t, l.options.Dir); size > bound {
 			t.Fatalf("after %d large events the store takes %d bytes, over its bound of %d", i, size, bound)
 		}
@@ -253,27 +254,27 @@ func TestLogMakesRoomForLargeEventsAmongSmallOnes(t *testing.T) {
 
 func TestLogForgetsOldEvents(t *testing.T) {
 	dir := t.TempDir()
-	l := openTestLog(t, LogOptions{Dir: dir, MaxAge: century})
+	l := openTestLog(t, Options{Dir: dir, MaxAge: century})
 	for i := range 100 {
-		old := podDecision("old", strconv.Itoa(i), Allow)
-		old.Time = time.Now().Add(-DefaultLogAge - time.Hour)
+		old := podDecision("old", strconv.Itoa(i), input.Allow)
+		old.Time = time.Now().Add(-DefaultAge - time.Hour)
 		l.Record(t.Context(), old)
 	}
-	l.Record(t.Context(), podDecision("new", "p", Allow))
+	l.Record(t.Context(), podDecision("new", "p", input.Allow))
 	_ = l.Close()
 
-	l = openTestLog(t, LogOptions{Dir: dir})
+	l = openTestLog(t, Options{Dir: dir})
 	awaitLog(t, "old events to go", func() bool { return slices.Equal(loggedIDs(t, dir, Filter{}), []string{"new"}) })
 	_ = l.Close()
 
-	l = openTestLog(t, LogOptions{Dir: dir, MaxAge: 100 * time.Millisecond})
-	l.Record(t.Context(), podDecision("newer", "p", Deny))
+	l = openTestLog(t, Options{Dir: dir, MaxAge: 100 * time.Millisecond})
+	l.Record(t.Context(), podDecision("newer", "p", input.Deny))
 	awaitLog(t, "an idle log to empty", func() bool { return len(loggedIDs(t, dir, Filter{})) == 0 })
 }
 
 func TestLogLimitsEventsAndPages(t *testing.T) {
-	l := openTestLog(t, LogOptions{})
-	huge := padded(podDecision("huge", "p", Deny), maxEventPart)
+	l := openTestLog(t, Options{})
+	huge := padded(podDecision("huge", "p", input.Deny), maxEventPart)
 	huge.Result.Findings[0].Message = strings.Repeat("y", maxEventPart)
 	l.Record(t.Context(), huge)
 	page, err := l.Query(t.Context(), Filter{Pod: "p", Rule: "zones"})
@@ -283,12 +284,12 @@ func TestLogLimitsEventsAndPages(t *testing.T) {
 	}
 
 	for range 4 {
-		l.Record(t.Context(), padded(podDecision("large", "q", Deny), pageBytes/3))
+		l.Record(t.Context(), padded(podDecision("large", "q", input.Deny), pageBytes/3))
 	}
 	if page, err := l.Query(t.Context(), Filter{Pod: "q"}); err != nil || len(page.Events) != 3 || page.Next == 0 {
 		t.Errorf("a page of large events has %d and continues at %d, %v; want 3 and more", len(page.Events), page.Next, err)
 	}
-	for _, f := range []Filter{{Limit: MaxPage + 1}, {Limit: -1}, {Pod: strings.Repeat("p", maxFilterValue+1)}, {Action: Off}, {At: "cli"}} {
+	for _, f := range []Filter{{Limit: MaxPage + 1}, {Limit: -1}, {Pod: strings.Repeat("p", maxFilterValue+1)}, {Action: input.Off}, {At: "cli"}} {
 		if _, err := l.Query(t.Context(), f); err == nil {
 			t.Errorf("%.80v was accepted", f)
 		}
@@ -296,20 +297,20 @@ func TestLogLimitsEventsAndPages(t *testing.T) {
 }
 
 func TestLogNeverWaitsForAStuckStore(t *testing.T) {
-	l := openTestLog(t, LogOptions{})
+	l := openTestLog(t, Options{})
 	holder := runSQL(t, l.options.Dir, "BEGIN IMMEDIATE")
 	const count = 2 * queueEvents
 	for i := range count {
-		l.Record(t.Context(), podDecision("", strconv.Itoa(i), Allow))
+		l.Record(t.Context(), podDecision("", strconv.Itoa(i), input.Allow))
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	l.Record(ctx, podDecision("late", "p", Deny))
+	l.Record(ctx, podDecision("late", "p", input.Deny))
 	if late := testutil.ToFloat64(l.metrics.late); lostEvents(l, lostQueue) == 0 || late != 1 {
 		t.Errorf("%d events were dropped and %v denials late; want some and 1", lostEvents(l, lostQueue), late)
 	}
 	_, _ = holder.Close(), l.Close()
-	l.Record(t.Context(), podDecision("after closing", "p", Deny))
+	l.Record(t.Context(), podDecision("after closing", "p", input.Deny))
 	if kept, lost := len(loggedIDs(t, l.options.Dir, Filter{})), lostEvents(l, lostQueue)+lostEvents(l, lostStore); kept+lost != count+2 {
 		t.Errorf("%d kept and %d counted as lost do not make %d", kept, lost, count+2)
 	}
@@ -325,8 +326,8 @@ func TestLogOutlastsAnUnusableDirectoryAndABlockedLogger(t *testing.T) {
 	if err := os.WriteFile(dir, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	l := openTestLog(t, LogOptions{Dir: dir, Logger: slog.New(slog.NewTextHandler(blocked, nil))})
-	l.Record(t.Context(), podDecision("lost", "p", Deny))
+	l := openTestLog(t, Options{Dir: dir, Logger: slog.New(slog.NewTextHandler(blocked, nil))})
+	l.Record(t.Context(), podDecision("lost", "p", input.Deny))
 	if lost := lostEvents(l, lostStore); lost != 1 {
 		t.Errorf("%d events are counted as lost, want 1", lost)
 	}
@@ -334,7 +335,7 @@ func TestLogOutlastsAnUnusableDirectoryAndABlockedLogger(t *testing.T) {
 		if err := os.RemoveAll(dir); err != nil {
 			t.Fatal(err)
 		}
-		l.Record(t.Context(), podDecision(id, "p", Deny))
+		l.Record(t.Context(), podDecision(id, "p", input.Deny))
 		expectLogged(t, dir, Filter{}, id)
 	}
 }
@@ -369,22 +370,22 @@ func TestLogMovesAnUnusableStoreAside(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			l := openTestLog(t, LogOptions{Dir: dir})
-			l.Record(t.Context(), podDecision("before", "p", Deny))
+			l := openTestLog(t, Options{Dir: dir})
+			l.Record(t.Context(), podDecision("before", "p", input.Deny))
 			_ = l.Close()
 			tc.damage(t, dir)
-			if _, err := ReadLog(t.Context(), dir, Filter{}); err == nil {
+			if _, err := Read(t.Context(), dir, Filter{}); err == nil {
 				t.Error("the damaged store was read without an error")
 			}
 
-			l = openTestLog(t, LogOptions{Dir: dir})
+			l = openTestLog(t, Options{Dir: dir})
 			awaitLog(t, "the store to be moved", func() bool {
 				if tc.onQuery {
 					_, _ = l.Query(t.Context(), Filter{})
 				}
 				return testutil.ToFloat64(l.metrics.movedAside) > 0
 			})
-			l.Record(t.Context(), podDecision("after", "p", Deny))
+			l.Record(t.Context(), podDecision("after", "p", input.Deny))
 			_ = l.Close()
 			expectLogged(t, dir, Filter{}, "after")
 			aside, _ := filepath.Glob(filepath.Join(dir, store.File+"."+tc.suffix+"-*Z"))
@@ -397,7 +398,7 @@ func TestLogMovesAnUnusableStoreAside(t *testing.T) {
 
 func TestLogIsNotMovedAsideTwice(t *testing.T) {
 	dir := t.TempDir()
-	first, second := &store.Writer{Dir: dir, MaxBytes: MinLogBytes}, &store.Writer{Dir: dir, MaxBytes: MinLogBytes}
+	first, second := &store.Writer{Dir: dir, MaxBytes: MinBytes}, &store.Writer{Dir: dir, MaxBytes: MinBytes}
 	defer first.Close()
 	defer second.Close()
 	add := func(w *store.Writer, id string) error {
@@ -416,9 +417,9 @@ func TestLogIsSharedByOverlappingAgents(t *testing.T) {
 	var agents sync.WaitGroup
 	for range 3 {
 		agents.Go(func() {
-			l := openTestLog(t, LogOptions{Dir: dir})
+			l := openTestLog(t, Options{Dir: dir})
 			for range 50 {
-				l.Record(t.Context(), podDecision("", "p", Deny))
+				l.Record(t.Context(), podDecision("", "p", input.Deny))
 			}
 			_ = l.Close()
 		})
@@ -436,6 +437,6 @@ func TestLogOpensFormat1(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectLogged(t, dir, Filter{}, "allowed", "denied")
-	openTestLog(t, LogOptions{Dir: dir, MaxAge: century}).Record(t.Context(), podDecision("today", "trainer", Deny))
-	expectLogged(t, dir, Filter{Namespace: "ml", Pod: "trainer", Rule: "zones", Action: Deny, At: "node"}, "denied", "today")
+	openTestLog(t, Options{Dir: dir, MaxAge: century}).Record(t.Context(), podDecision("today", "trainer", input.Deny))
+	expectLogged(t, dir, Filter{Namespace: "ml", Pod: "trainer", Rule: "zones", Action: input.Deny, At: "node"}, "denied", "today")
 }

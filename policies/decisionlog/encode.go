@@ -1,4 +1,4 @@
-package policies
+package decisionlog
 
 import (
 	"cmp"
@@ -12,26 +12,27 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/topokeeper/topokeeper/internal/text"
-	"github.com/topokeeper/topokeeper/policies/internal/erase"
-	"github.com/topokeeper/topokeeper/policies/internal/store"
+	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/erase"
+	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/store"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // maxEventPart bounds an event's input, and its result.
 const maxEventPart = 512 << 10
 
-func (l *Log) decisionEvent(d Decision) (Event, store.Entry, error) {
+func (l *Log) decisionEvent(d input.Decision) (Event, store.Entry, error) {
 	event := Event{DecisionID: d.ID, Timestamp: d.Time, Path: PathRules, Revision: d.Revision}
-	var input Input
+	var in input.Input
 	if d.Input != nil {
-		input = *d.Input
+		in = *d.Input
 	}
 	var erased, erasedOld []string
-	input.Object, erased = erase.Object(input.Object, "/input/object")
-	input.OldObject, erasedOld = erase.Object(input.OldObject, "/input/oldObject")
+	in.Object, erased = erase.Object(in.Object, "/input/object")
+	in.OldObject, erasedOld = erase.Object(in.OldObject, "/input/oldObject")
 	event.Erased = slices.Concat(erased, erasedOld)
 
-	entry := store.Entry{At: string(input.At), Action: string(d.Result.Action)}
-	entry.Namespace, entry.Pod = input.subject(d.Result.Action)
+	entry := store.Entry{At: string(in.At), Action: string(d.Result.Action)}
+	entry.Namespace, entry.Pod = subject(&in, d.Result.Action)
 	for _, finding := range d.Result.Findings {
 		entry.Rules = append(entry.Rules, [2]string{finding.Rule, string(finding.Action)})
 	}
@@ -42,16 +43,16 @@ func (l *Log) decisionEvent(d Decision) (Event, store.Entry, error) {
 		entry.Rules = append(entry.Rules, [2]string{void.Rule, "void"})
 	}
 	entry.Rules = slices.Compact(entry.Rules)
-	return l.encode(event, entry, &input, d.Result)
+	return l.encode(event, entry, &in, d.Result)
 }
 
-func (l *Log) noteEvent(eventPath, revision, namespace, pod string, input, result any) (Event, store.Entry, error) {
+func (l *Log) noteEvent(eventPath, revision, namespace, pod string, in, result any) (Event, store.Entry, error) {
 	event := Event{Path: eventPath, Revision: revision}
-	return l.encode(event, store.Entry{At: path.Base(eventPath), Namespace: namespace, Pod: pod}, input, result)
+	return l.encode(event, store.Entry{At: path.Base(eventPath), Namespace: namespace, Pod: pod}, in, result)
 }
 
 // subject returns the namespace and name under which a decision is filed.
-func (in *Input) subject(action Action) (namespace, name string) {
+func subject(in *input.Input, action input.Action) (namespace, name string) {
 	if in.Pod != nil {
 		return in.Pod.Namespace, in.Pod.Name
 	}
@@ -63,14 +64,14 @@ func (in *Input) subject(action Action) (namespace, name string) {
 	namespace, _ = metadata["namespace"].(string)
 	name, _ = metadata["name"].(string)
 	// A controller retries a refused pod under a new name each time, which would escape the cap on one pod.
-	if prefix, _ := metadata["generateName"].(string); prefix != "" && (name == "" || action == Deny && in.OldObject == nil) {
+	if prefix, _ := metadata["generateName"].(string); prefix != "" && (name == "" || action == input.Deny && in.OldObject == nil) {
 		name = prefix
 	}
 	return namespace, name
 }
 
 // encode completes an event and its entry.
-func (l *Log) encode(event Event, entry store.Entry, input, result any) (Event, store.Entry, error) {
+func (l *Log) encode(event Event, entry store.Entry, in, result any) (Event, store.Entry, error) {
 	if event.DecisionID == "" {
 		event.DecisionID = uuid.NewString()
 	}
@@ -85,7 +86,7 @@ func (l *Log) encode(event Event, entry store.Entry, input, result any) (Event, 
 	}
 
 	var inputErr, resultErr, err error
-	event.Input, inputErr = json.Marshal(input)
+	event.Input, inputErr = json.Marshal(in)
 	event.Result, resultErr = json.Marshal(result)
 	if err := errors.Join(inputErr, resultErr); err != nil {
 		return event, entry, err
@@ -97,11 +98,11 @@ func (l *Log) encode(event Event, entry store.Entry, input, result any) (Event, 
 	if len(event.Result) > limit {
 		event.Erased = append(event.Erased, "/result")
 		event.Result = json.RawMessage("null")
-		if verdict, ok := result.(Result); ok {
+		if verdict, ok := result.(input.Result); ok {
 			// The action, and the start of the finding that led to it, always fit.
-			brief := Result{Action: verdict.Action}
-			if i := slices.IndexFunc(verdict.Findings, func(f Finding) bool { return f.Action == verdict.Action }); i >= 0 {
-				brief.Findings = []Finding{{Rule: clip(verdict.Findings[i].Rule), Action: verdict.Action, Message: clip(verdict.Findings[i].Message)}}
+			brief := input.Result{Action: verdict.Action}
+			if i := slices.IndexFunc(verdict.Findings, func(f input.Finding) bool { return f.Action == verdict.Action }); i >= 0 {
+				brief.Findings = []input.Finding{{Rule: clip(verdict.Findings[i].Rule), Action: verdict.Action, Message: clip(verdict.Findings[i].Message)}}
 			}
 			if event.Result, err = json.Marshal(brief); err != nil {
 				return event, entry, err

@@ -1,6 +1,10 @@
-package policies
+package objects
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/topokeeper/topokeeper/policies/input"
+)
 
 // Topologies is a set of Kueue Topologies.
 type Topologies struct {
@@ -41,10 +45,10 @@ func NewTopologies(objects []map[string]any) *Topologies {
 }
 
 // For returns the Topologies that bear on some pod sets: none unless they have topology annotations.
-func (t *Topologies) For(sets []PodSet) []map[string]any {
+func (t *Topologies) For(sets []input.PodSet) []map[string]any {
 	var chosen []int
 	for _, set := range sets {
-		if tas := decodeTAS(set.Annotations); tas != nil && len(t.all) > 0 {
+		if tas := DecodeTAS(set.Annotations); tas != nil && len(t.all) > 0 {
 			// The first is there to show that Topologies are known, even if none has the levels.
 			chosen = append(append(chosen, 0), t.withRarestLevel(set, tas)...)
 		}
@@ -61,7 +65,7 @@ func (t *Topologies) For(sets []PodSet) []map[string]any {
 }
 
 // withRarestLevel includes every Topology that has all the levels of set.
-func (t *Topologies) withRarestLevel(set PodSet, tas *TAS) []int {
+func (t *Topologies) withRarestLevel(set input.PodSet, tas *input.TAS) []int {
 	levels := []string{set.Annotations[requiredAnnotation], set.Annotations[preferredAnnotation], set.Annotations[sliceLevelAnnotation]}
 	for _, layer := range tas.Constraints {
 		levels = append(levels, layer.Topology)

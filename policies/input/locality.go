@@ -1,4 +1,4 @@
-package policies
+package input
 
 // Locality is where a running container's CPU time and memory went.
 type Locality struct {

@@ -1,4 +1,4 @@
-package policies
+package decisionlog
 
 import (
 	"os"
@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/topokeeper/topokeeper/policies/internal/store"
+	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/store"
 )
 
 // The reasons for which an event is lost.

@@ -33,8 +33,12 @@ func (a *Accountant) Account(r *Reading) *Ledger {
 func accountZones(r *Reading, devices []Device, pods []Pod) []Zone {
 	zones := make([]Zone, len(r.Machine.Zones))
 	for i, zone := range r.Machine.Zones {
+		name := ZoneName(i)
+		if r.KernelZoneNames {
+			name = ZoneName(zone.KernelID)
+		}
 		zones[i] = Zone{
-			Name: ZoneName(i), KernelID: zone.KernelID, CPUs: zone.CPUs, Cores: zone.Cores, Distances: zone.Distances,
+			Name: name, KernelID: zone.KernelID, CPUs: zone.CPUs, Cores: zone.Cores, Distances: zone.Distances,
 			Resources: map[string]Amount{},
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/topokeeper/topokeeper/internal/ledgertest"
 	"github.com/topokeeper/topokeeper/nrt"
+	"github.com/topokeeper/topokeeper/test/ledgertest"
 )
 
 func describeFit(fit nrt.Fit) []string {

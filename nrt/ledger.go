@@ -1,8 +1,8 @@
 // Package nrt accounts for a node's resources zone by zone, and publishes the
 // account as a NodeResourceTopology.
 //
-// A zone is always referred to by its position in [Ledger.Zones], which is also
-// the number in its name. The kernel's ID for it may differ.
+// A zone has two numbers: the kernel's ID, which may have gaps, and its position
+// in [Ledger.Zones]. A [Reading] has kernel IDs, and a [Ledger] has positions.
 package nrt
 
 import "strconv"
@@ -30,18 +30,24 @@ type Kubelet struct {
 	CPUOptions      map[string]string `json:"cpuManagerPolicyOptions,omitempty"`
 	MemoryPolicy    string            `json:"memoryManagerPolicy"`
 	FeatureGates    map[string]bool   `json:"featureGates,omitempty"`
+	// Version is the Node's kubeletVersion, such as "v1.32.3-eks-1". It is empty if unknown.
+	Version string `json:"version,omitempty"`
 	// Source is the URL or file that the configuration was read from.
 	Source string `json:"source,omitempty"`
 }
 
 // Zone is one NUMA node's account. CPU lists are ascending.
 type Zone struct {
-	Name      string  `json:"name"`
-	KernelID  int     `json:"kernelID"`
-	CPUs      []int   `json:"cpus,omitempty"`
-	Cores     [][]int `json:"cores,omitempty"`
-	Reserved  []int   `json:"reserved,omitempty"`
-	Distances []int   `json:"distances"`
+	Name     string  `json:"name"`
+	KernelID int     `json:"kernelID"`
+	CPUs     []int   `json:"cpus,omitempty"`
+	Cores    [][]int `json:"cores,omitempty"`
+	Reserved []int   `json:"reserved,omitempty"`
+	// Distances has an entry for each zone, which is 0 if unknown. It is empty if none is known.
+	Distances []int `json:"distances"`
+	// MemoryGroup is the positions of the zones that the memory manager has grouped
+	// this one with, itself included. It is empty if no checkpoint says.
+	MemoryGroup []int `json:"memoryGroup,omitempty"`
 	// Resources has cpu, memory, each hugepage size and each device resource of this zone.
 	Resources map[string]Amount `json:"resources"`
 }
@@ -59,8 +65,11 @@ type Device struct {
 	Resource string `json:"resource"`
 	ID       string `json:"id"`
 	// Zones is empty if the plugin names no NUMA node, or only ones that do not exist.
-	Zones     []int `json:"zones,omitempty"`
-	Unhealthy bool  `json:"unhealthy,omitempty"`
+	Zones []int `json:"zones,omitempty"`
+	// ZoneMissing says that the plugin names only NUMA nodes that do not exist, such as -1.
+	// The kubelet tries to align such a device, and never can.
+	ZoneMissing bool `json:"zoneMissing,omitempty"`
+	Unhealthy   bool `json:"unhealthy,omitempty"`
 }
 
 // Pod is a pod that the kubelet has admitted.
@@ -85,9 +94,11 @@ type Container struct {
 	// Init marks a plain init container, which only the kubelet's checkpoints list.
 	Init bool `json:"init,omitempty"`
 	// CPUs are exclusive and ascending. A container in the shared pool has none.
-	CPUs    []int    `json:"cpus,omitempty"`
-	Memory  []Block  `json:"memory,omitempty"`
-	Devices []Device `json:"devices,omitempty"`
+	CPUs []int `json:"cpus,omitempty"`
+	// CPUsClaimed says that a DRA driver pinned the CPUs, and not the kubelet's CPU manager.
+	CPUsClaimed bool     `json:"cpusClaimed,omitempty"`
+	Memory      []Block  `json:"memory,omitempty"`
+	Devices     []Device `json:"devices,omitempty"`
 	// Claimed are the container's DRA devices.
 	Claimed []Claimed `json:"claimed,omitempty"`
 }
@@ -107,5 +118,6 @@ type Claimed struct {
 	Device string `json:"device"`
 }
 
-// ZoneName returns the name of the zone at a position in [Ledger.Zones].
+// ZoneName returns the default name of the zone at a position in [Ledger.Zones].
+// [Reading.KernelZoneNames] changes the names, so use [Zone.Name] where there is a Ledger.
 func ZoneName(position int) string { return "node-" + strconv.Itoa(position) }

@@ -25,6 +25,9 @@ type Terms struct {
 	// SharedInformer says that the scheduler counts only running pods, and not finished ones.
 	SharedInformer bool
 	NoFingerprint  bool
+	// FingerprintRule says which pods the scheduler counts: "released" or "" for the
+	// tagged releases of scheduler-plugins, "master" for its main branch, or "all".
+	FingerprintRule string
 }
 
 // Build returns the object for a reading and its ledger, and the pods under its

@@ -18,17 +18,25 @@ type Reading struct {
 	Checkpoints Checkpoints
 	// Pods are the API server's pods on this node, by "namespace/name". Nil means that there is no cluster.
 	Pods map[string]*corev1.Pod
+	// ClaimedCPUs are the CPUs that a DRA driver has pinned, by pod UID and then by container name.
+	ClaimedCPUs map[string]map[string][]int
+	// KernelZoneNames numbers the zones' names by kernel ID, and not by position.
+	KernelZoneNames bool
 }
 
 // Checkpoints is what the kubelet's state files hold. Any part may be missing.
 // The files keep finished pods, and they alone show plain init containers.
 type Checkpoints struct {
 	// CPUs, Memory and Devices are keyed by pod UID, then by container name.
+	// The name "" is a pod-level pool, which includes what the pod's containers have.
 	CPUs    map[string]map[string][]int
 	Memory  map[string]map[string][]Block
 	Devices map[string]map[string][]Device
-	// Charged is the bytes of each kind of memory that pods hold on each NUMA node.
+	// Charged is the bytes of each kind of memory that pods hold, by kernel ID.
 	Charged map[int]map[string]int64
+	// Groups gives, for each NUMA node that holds pinned memory, the nodes that the
+	// memory manager has grouped it with, itself included. All are kernel IDs.
+	Groups map[int][]int
 }
 
 // positions maps a kernel's NUMA ID to the zone's position.

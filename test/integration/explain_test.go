@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/topokeeper/topokeeper/internal/ledgertest"
 	"github.com/topokeeper/topokeeper/test/apiserver"
+	"github.com/topokeeper/topokeeper/test/ledgertest"
 	"github.com/topokeeper/topokeeper/test/process"
 	"github.com/topokeeper/topokeeper/test/sim"
 )

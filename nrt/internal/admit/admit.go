@@ -31,6 +31,8 @@ func IsMemory(resource string) bool {
 
 // Node is a kubelet's settings and what it has left.
 type Node struct {
+	// Minor is the kubelet's minor version, or 0 if that is unknown.
+	Minor    int
 	Policy   string
 	PodScope bool
 	// Closest is prefer-closest-numa-nodes, and FullCores is full-pcpus-only.
@@ -74,7 +76,9 @@ type Thread struct {
 type Device struct {
 	Resource string
 	Zones    zoneset.Set
-	State    State
+	// ZoneMissing says that the device names NUMA nodes, and none of them exists.
+	ZoneMissing bool
+	State       State
 }
 
 // Kind is when a container runs.

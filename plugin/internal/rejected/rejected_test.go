@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/topokeeper/topokeeper/internal/ledgertest"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/test/ledgertest"
 )
 
 func empty() ledgertest.Node { return ledgertest.New("n", 2, 4, 4) }

@@ -16,30 +16,33 @@ const (
 )
 
 // Account works out what each zone has, and what is left of it.
-func Account(r *Reading) *Ledger { return new(Accountant).Account(r) }
-
-// Account gives what the function [Account] would.
-func (a *Accountant) Account(r *Reading) *Ledger {
-	at := positionsOf(r.Machine)
-	if !maps.Equal(at, a.at) {
-		*a = Accountant{at: at}
-	}
-	ledger := &Ledger{Node: r.Node, Kubelet: r.Kubelet, Pods: a.activePods(r)}
-	ledger.Devices = knownDevices(r, at, ledger.Pods)
+func Account(r *Reading) *Ledger {
+	positions := positionsOf(r.Machine)
+	ledger := &Ledger{Node: r.Node, Kubelet: r.Kubelet, Pods: activePods(r, positions)}
+	ledger.Devices = knownDevices(r, positions, ledger.Pods)
 	ledger.Zones = accountZones(r, ledger.Devices, ledger.Pods)
 	return ledger
 }
 
+// Accountant calls [Account], and keeps no state.
+//
+// Deprecated: Call [Account].
+type Accountant struct{}
+
+// Account calls the function [Account].
+func (*Accountant) Account(r *Reading) *Ledger { return Account(r) }
+
 func accountZones(r *Reading, devices []Device, pods []Pod) []Zone {
 	zones := make([]Zone, len(r.Machine.Zones))
-	for i, zone := range r.Machine.Zones {
-		name := ZoneName(i)
+	positions := positionsOf(r.Machine)
+	for position, zone := range r.Machine.Zones {
+		name := ZoneName(position)
 		if r.KernelZoneNames {
 			name = ZoneName(zone.KernelID)
 		}
-		zones[i] = Zone{
+		zones[position] = Zone{
 			Name: name, KernelID: zone.KernelID, CPUs: zone.CPUs, Cores: zone.Cores, Distances: zone.Distances,
-			Resources: map[string]Amount{},
+			MemoryGroup: positions.ofKernelIDs(r.Checkpoints.Groups[zone.KernelID]), Resources: map[string]Amount{},
 		}
 	}
 	accountCPUs(zones, r, pods)
@@ -74,20 +77,20 @@ func accountCPUs(zones []Zone, r *Reading, pods []Pod) {
 			}
 		}
 	}
-	for i := range zones {
-		amount := Amount{Capacity: int64(len(zones[i].CPUs))}
-		for _, cpu := range zones[i].CPUs {
-			switch {
-			case allocatable[cpu] && !held[cpu] || len(offered) == 0:
-				amount.Allocatable++
+	for position := range zones {
+		zone := &zones[position]
+		amount := Amount{Capacity: int64(len(zone.CPUs))}
+		for _, cpu := range zone.CPUs {
+			if !allocatable[cpu] && len(offered) > 0 {
+				zone.Reserved = append(zone.Reserved, cpu)
+				continue
+			}
+			amount.Allocatable++
+			if !held[cpu] {
 				amount.Available++
-			case allocatable[cpu]:
-				amount.Allocatable++
-			default:
-				zones[i].Reserved = append(zones[i].Reserved, cpu)
 			}
 		}
-		zones[i].Resources[cpuName] = amount
+		zone.Resources[cpuName] = amount
 	}
 }
 

@@ -19,6 +19,7 @@ func mergeDevices(devices []Device) []Device {
 	for _, device := range devices {
 		if last := len(merged) - 1; last >= 0 && compareDevices(merged[last], device) == 0 {
 			merged[last].Zones = sortedSet(slices.Concat(merged[last].Zones, device.Zones))
+			merged[last].ZoneMissing = len(merged[last].Zones) == 0 && (merged[last].ZoneMissing || device.ZoneMissing)
 		} else {
 			merged = append(merged, device)
 		}
@@ -26,12 +27,13 @@ func mergeDevices(devices []Device) []Device {
 	return merged
 }
 
-func listedDevices(entries []*podresources.ContainerDevices, at positions) []Device {
+func listedDevices(entries []*podresources.ContainerDevices, positions zonePositions) []Device {
 	var devices []Device
 	for _, entry := range entries {
-		zones := at.ofTopology(entry.GetTopology())
+		zones := positions.ofTopology(entry.GetTopology())
+		missing := len(zones) == 0 && len(entry.GetTopology().GetNodes()) > 0
 		for _, id := range entry.GetDeviceIds() {
-			devices = append(devices, Device{Resource: entry.GetResourceName(), ID: id, Zones: zones})
+			devices = append(devices, Device{Resource: entry.GetResourceName(), ID: id, Zones: zones, ZoneMissing: missing})
 		}
 	}
 	return mergeDevices(devices)
@@ -39,8 +41,8 @@ func listedDevices(entries []*podresources.ContainerDevices, at positions) []Dev
 
 // knownDevices returns the devices that are offered or held, and completes the pods' entries from them.
 // The kubelet offers only healthy devices, so one that is only held is unhealthy.
-func knownDevices(r *Reading, at positions, pods []Pod) []Device {
-	offered := listedDevices(r.Allocatable.GetDevices(), at)
+func knownDevices(r *Reading, positions zonePositions, pods []Pod) []Device {
+	offered := listedDevices(r.Allocatable.GetDevices(), positions)
 	var unhealthy []Device
 	for _, pod := range pods {
 		for _, container := range pod.Containers {
@@ -68,8 +70,8 @@ func accountDevices(zones []Zone, devices []Device, pods []Pod) {
 		}
 	}
 	for _, device := range devices {
-		for _, i := range device.Zones {
-			amount := zones[i].Resources[device.Resource]
+		for _, position := range device.Zones {
+			amount := zones[position].Resources[device.Resource]
 			if !device.Unhealthy {
 				amount.Capacity++
 				amount.Allocatable++
@@ -77,7 +79,7 @@ func accountDevices(zones []Zone, devices []Device, pods []Pod) {
 					amount.Available++
 				}
 			}
-			zones[i].Resources[device.Resource] = amount
+			zones[position].Resources[device.Resource] = amount
 		}
 	}
 }

@@ -11,20 +11,18 @@ func accountMemory(zones []Zone, r *Reading, pods []Pod) {
 	// A block on several zones has no split of its own, so those are summed by group first.
 	var groups []Block
 	for _, pod := range pods {
-		for _, container := range chargedContainers(pod) {
-			for _, block := range container.Memory {
-				if len(block.Zones) == 1 {
-					chargeZone(zones[block.Zones[0]], block.Resource, block.Bytes)
-					continue
-				}
-				i := slices.IndexFunc(groups, func(group Block) bool {
-					return group.Resource == block.Resource && slices.Equal(group.Zones, block.Zones)
-				})
-				if i < 0 {
-					groups = append(groups, block)
-				} else {
-					groups[i].Bytes += block.Bytes
-				}
+		for _, block := range pod.pinnedMemory() {
+			if len(block.Zones) == 1 {
+				chargeZone(zones[block.Zones[0]], block.Resource, block.Bytes)
+				continue
+			}
+			i := slices.IndexFunc(groups, func(group Block) bool {
+				return group.Resource == block.Resource && slices.Equal(group.Zones, block.Zones)
+			})
+			if i < 0 {
+				groups = append(groups, block)
+			} else {
+				groups[i].Bytes += block.Bytes
 			}
 		}
 	}
@@ -54,19 +52,19 @@ func offerMemory(zones []Zone, r *Reading) {
 			}
 		}
 	}
-	for i, zone := range r.Machine.Zones {
+	for position, zone := range r.Machine.Zones {
 		ordinary := zone.Memory
 		for size, name := range names {
 			bytes := size * zone.Hugepages[size]
-			enter(zones[i], name, bytes, bytes)
+			enter(zones[position], name, bytes, bytes)
 			ordinary -= bytes
 		}
-		enter(zones[i], memoryName, zone.Memory, max(ordinary, 0))
+		enter(zones[position], memoryName, zone.Memory, max(ordinary, 0))
 	}
 
-	at := positionsOf(r.Machine)
+	positions := positionsOf(r.Machine)
 	for _, block := range offered {
-		if in := at.ofTopology(block.GetTopology()); len(in) > 0 {
+		if in := positions.ofTopology(block.GetTopology()); len(in) > 0 {
 			resources, bytes := zones[in[0]].Resources, max(int64(block.GetSize()), 0)
 			capacity := max(resources[block.GetMemoryType()].Capacity, bytes)
 			resources[block.GetMemoryType()] = Amount{Capacity: capacity, Allocatable: bytes, Available: bytes}
@@ -74,12 +72,17 @@ func offerMemory(zones []Zone, r *Reading) {
 	}
 }
 
-// chargedContainers returns only the pod's own allocation if it has one: its containers' are carved from it.
-func chargedContainers(pod Pod) []Container {
-	if len(pod.Containers) > 0 && pod.Containers[0].Name == "" && len(pod.Containers[0].Memory) > 0 {
-		return pod.Containers[:1]
+// pinnedMemory returns a pod's blocks. If the pod has a pool, that alone counts:
+// its containers' blocks are parts of the pool, and they overlap.
+func (p *Pod) pinnedMemory() []Block {
+	var blocks []Block
+	for _, c := range p.Containers {
+		if c.Name == podPool && len(c.Memory) > 0 {
+			return c.Memory
+		}
+		blocks = append(blocks, c.Memory...)
 	}
-	return pod.Containers
+	return blocks
 }
 
 // chargeZone takes up to bytes from a zone, and returns what it took.
@@ -97,14 +100,14 @@ func chargeZone(zone Zone, name string, bytes int64) int64 {
 // chargeGroup spreads a group's memory as the kubelet has. The kubelet both
 // fills and frees zones in ascending order. So of the split in its checkpoint,
 // which may still count finished pods, the part that stays is the highest.
-func chargeGroup(zones []Zone, group Block, recorded map[int]map[string]int64) {
+func chargeGroup(zones []Zone, group Block, chargedByKernelID map[int]map[string]int64) {
 	left := group.Bytes
-	for _, i := range slices.Backward(group.Zones) {
-		amount := zones[i].Resources[group.Resource]
-		share := recorded[zones[i].KernelID][group.Resource] - (amount.Allocatable - amount.Available)
-		left -= chargeZone(zones[i], group.Resource, min(left, share))
+	for _, position := range slices.Backward(group.Zones) {
+		amount := zones[position].Resources[group.Resource]
+		share := chargedByKernelID[zones[position].KernelID][group.Resource] - (amount.Allocatable - amount.Available)
+		left -= chargeZone(zones[position], group.Resource, min(left, share))
 	}
-	for _, i := range group.Zones {
-		left -= chargeZone(zones[i], group.Resource, left)
+	for _, position := range group.Zones {
+		left -= chargeZone(zones[position], group.Resource, left)
 	}
 }

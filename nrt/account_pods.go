@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +12,9 @@ import (
 	"github.com/topokeeper/topokeeper/internal/kube"
 )
 
+// podPool is the name of the Container that stands for an allocation to the pod as a whole.
+const podPool = ""
+
 // KubeletUID returns the UID by which the kubelet and the runtime know a pod.
 // For a static pod, that is not the UID of its mirror in the API server.
 func KubeletUID(pod *corev1.Pod) string {
@@ -20,37 +22,28 @@ func KubeletUID(pod *corev1.Pod) string {
 }
 
 // activePods joins the kubelet's list, its checkpoints and the API server's pods.
-func (a *Accountant) activePods(r *Reading) []Pod {
-	strangers := sync.OnceValue(func() strangers { return strangerCPUs(r) })
+func activePods(r *Reading, positions zonePositions) []Pod {
+	unknown := sync.OnceValue(func() unknownPods { return unknownPodsOf(r) })
 	pods := make([]Pod, 0, len(r.Listed))
 	listed := make(map[*corev1.Pod]bool, len(r.Listed))
-	before := a.settled
-	a.settled = make(map[*podresources.PodResources]*settledPod, len(r.Listed))
 	for _, entry := range r.Listed {
-		if known := before[entry]; known != nil && known.holdsFor(r) {
-			pods, listed[known.object], a.settled[entry] = append(pods, known.pod), true, known
-			continue
-		}
-		pod := listedPod(entry, a.at)
+		pod := listedPod(entry, positions)
 		object := r.Pods[pod.Key()]
 		if object != nil {
 			listed[object], pod.UID = true, KubeletUID(object)
 		}
-		agreed := cpusAgree(pod, r.Checkpoints.CPUs[pod.UID])
-		if !agreed {
-			if uid := strangers().uidOf(pod); uid != "" {
+		if !cpusAgree(pod, r.Checkpoints.CPUs[pod.UID]) {
+			if uid := unknown().uidOf(pod); uid != "" {
 				pod.UID, object = uid, nil // An object of this name is an earlier or a later pod.
 			}
 		}
 		if object != nil && kube.Finished(object) {
 			continue
 		}
-		addCheckpoints(&pod, object, &r.Checkpoints, a.at)
+		addCheckpoints(&pod, object, &r.Checkpoints, positions)
+		addClaimedCPUs(&pod, r.ClaimedCPUs[pod.UID])
 		pod.Admitting = object != nil && !wasAdmitted(object) && !holdsAll(r, pod, object)
 		pods = append(pods, pod)
-		if agreed && object != nil && wasAdmitted(object) {
-			a.settle(entry, pod, object, r)
-		}
 	}
 	// A kubelet that is starting does not list its pods yet, but they keep what they hold.
 	for _, object := range r.Pods {
@@ -58,16 +51,12 @@ func (a *Accountant) activePods(r *Reading) []Pod {
 			continue
 		}
 		pod := Pod{Namespace: object.Namespace, Name: object.Name, UID: KubeletUID(object), Admitting: !wasAdmitted(object)}
-		if addCheckpoints(&pod, object, &r.Checkpoints, a.at); len(pod.Containers) > 0 {
+		addCheckpoints(&pod, object, &r.Checkpoints, positions)
+		if addClaimedCPUs(&pod, r.ClaimedCPUs[pod.UID]); len(pod.Containers) > 0 {
 			pods = append(pods, pod)
 		}
 	}
-	slices.SortFunc(pods, func(a, b Pod) int {
-		if a.Namespace != b.Namespace {
-			return strings.Compare(a.Namespace, b.Namespace)
-		}
-		return strings.Compare(a.Name, b.Name)
-	})
+	slices.SortFunc(pods, func(a, b Pod) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)) })
 	return pods
 }
 
@@ -76,38 +65,38 @@ func cpusAgree(pod Pod, saved map[string][]int) bool {
 	return !slices.ContainsFunc(pod.Containers, func(c Container) bool { return len(c.CPUs) > 0 && !slices.Equal(c.CPUs, saved[c.Name]) })
 }
 
-// strangers finds pods that the checkpoint has and the API server does not. The
+// unknownPods finds pods that the checkpoint has and the API server does not. The
 // kubelet's list has no UIDs, so they are recognised by a container's name and CPUs.
-type strangers map[strangerKey]string
+type unknownPods map[cpuAssignment]string
 
-type strangerKey struct {
+type cpuAssignment struct {
 	container       string
 	firstCPU, count int
 }
 
-func strangerCPUs(r *Reading) strangers {
+func unknownPodsOf(r *Reading) unknownPods {
 	known := make(map[string]bool, len(r.Pods))
 	for _, pod := range r.Pods {
 		known[KubeletUID(pod)] = true
 	}
-	s := strangers{}
+	s := unknownPods{}
 	for uid, containers := range r.Checkpoints.CPUs {
 		if known[uid] {
 			continue
 		}
 		for name, cpus := range containers {
 			if len(cpus) > 0 {
-				s[strangerKey{name, cpus[0], len(cpus)}] = uid
+				s[cpuAssignment{name, cpus[0], len(cpus)}] = uid
 			}
 		}
 	}
 	return s
 }
 
-func (s strangers) uidOf(pod Pod) string {
+func (s unknownPods) uidOf(pod Pod) string {
 	for _, c := range pod.Containers {
 		if len(c.CPUs) > 0 {
-			if uid, ok := s[strangerKey{c.Name, c.CPUs[0], len(c.CPUs)}]; ok {
+			if uid, ok := s[cpuAssignment{c.Name, c.CPUs[0], len(c.CPUs)}]; ok {
 				return uid
 			}
 		}
@@ -115,14 +104,14 @@ func (s strangers) uidOf(pod Pod) string {
 	return ""
 }
 
-func listedPod(entry *podresources.PodResources, at positions) Pod {
+func listedPod(entry *podresources.PodResources, positions zonePositions) Pod {
 	pod := Pod{Namespace: entry.GetNamespace(), Name: entry.GetName(), Containers: make([]Container, 0, len(entry.GetContainers()))}
 	if len(entry.GetCpuIds())+len(entry.GetMemory()) > 0 {
-		pod.Containers = append(pod.Containers, Container{CPUs: listedCPUs(entry.GetCpuIds()), Memory: listedMemory(entry.GetMemory(), at)})
+		pod.Containers = append(pod.Containers, Container{CPUs: listedCPUs(entry.GetCpuIds()), Memory: listedMemory(entry.GetMemory(), positions)})
 	}
 	for _, c := range entry.GetContainers() {
 		container := Container{
-			Name: c.GetName(), CPUs: listedCPUs(c.GetCpuIds()), Memory: listedMemory(c.GetMemory(), at), Devices: listedDevices(c.GetDevices(), at),
+			Name: c.GetName(), CPUs: listedCPUs(c.GetCpuIds()), Memory: listedMemory(c.GetMemory(), positions), Devices: listedDevices(c.GetDevices(), positions),
 		}
 		for _, claim := range c.GetDynamicResources() {
 			for _, d := range claim.GetClaimResources() {
@@ -142,10 +131,10 @@ func listedCPUs(ids []int64) []int {
 	return sortedSet(cpus)
 }
 
-func listedMemory(entries []*podresources.ContainerMemory, at positions) []Block {
+func listedMemory(entries []*podresources.ContainerMemory, positions zonePositions) []Block {
 	var blocks []Block
 	for _, entry := range entries {
-		if zones := at.ofTopology(entry.GetTopology()); len(zones) > 0 {
+		if zones := positions.ofTopology(entry.GetTopology()); len(zones) > 0 {
 			blocks = append(blocks, Block{Resource: entry.GetMemoryType(), Bytes: int64(entry.GetSize()), Zones: zones})
 		}
 	}
@@ -153,10 +142,14 @@ func listedMemory(entries []*podresources.ContainerMemory, at positions) []Block
 }
 
 // addCheckpoints adds what the list does not show. The pod's object may be nil.
-func addCheckpoints(pod *Pod, object *corev1.Pod, saved *Checkpoints, at positions) {
+func addCheckpoints(pod *Pod, object *corev1.Pod, saved *Checkpoints, positions zonePositions) {
 	cpus, memory, devices := saved.CPUs[pod.UID], saved.Memory[pod.UID], saved.Devices[pod.UID]
 	unlisted := slices.Concat(unlistedNames(pod, cpus), unlistedNames(pod, memory), unlistedNames(pod, devices))
 	for _, name := range sortedSet(unlisted) {
+		if name == podPool {
+			pod.Containers = slices.Insert(pod.Containers, 0, Container{})
+			continue
+		}
 		lasting := object != nil && slices.ContainsFunc(lastingContainers(object), func(c corev1.Container) bool { return c.Name == name })
 		pod.Containers = append(pod.Containers, Container{Name: name, Init: !lasting})
 	}
@@ -169,30 +162,33 @@ func addCheckpoints(pod *Pod, object *corev1.Pod, saved *Checkpoints, at positio
 		// The kubelet shrinks an init container's block by what later containers reuse, so blocks add up.
 		if len(c.Memory) == 0 {
 			for _, block := range memory[name] {
-				if block.Zones = at.of(block.Zones); len(block.Zones) > 0 {
+				if block.Zones = positions.ofKernelIDs(block.Zones); len(block.Zones) > 0 {
 					c.Memory = append(c.Memory, block)
 				}
 			}
 		}
 		for _, device := range devices[name] {
-			device.Zones = at.of(device.Zones)
+			device.Zones = positions.ofKernelIDs(device.Zones)
 			c.Devices = append(c.Devices, device)
 		}
 		c.Devices = mergeDevices(c.Devices)
 	}
 }
 
-// unlistedNames returns the containers in a checkpoint's entry that the pod lacks. There are seldom any.
-func unlistedNames[T any](pod *Pod, saved map[string]T) []string {
-	left := len(saved)
+// addClaimedCPUs adds the CPUs that a DRA driver has pinned, of which the kubelet knows nothing.
+func addClaimedCPUs(pod *Pod, claimed map[string][]int) {
+	for _, name := range sortedSet(unlistedNames(pod, claimed)) {
+		pod.Containers = append(pod.Containers, Container{Name: name})
+	}
 	for i := range pod.Containers {
-		if _, ok := saved[pod.Containers[i].Name]; ok {
-			left--
+		if c := &pod.Containers[i]; len(c.CPUs) == 0 && len(claimed[c.Name]) > 0 {
+			c.CPUs, c.CPUsClaimed = sortedSet(slices.Clone(claimed[c.Name])), true
 		}
 	}
-	if left <= 0 {
-		return nil
-	}
+}
+
+// unlistedNames returns the containers in a checkpoint's entry that the pod lacks.
+func unlistedNames[T any](pod *Pod, saved map[string]T) []string {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(saved)), func(name string) bool {
 		return slices.ContainsFunc(pod.Containers, func(c Container) bool { return c.Name == name })
 	})

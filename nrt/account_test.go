@@ -182,6 +182,24 @@ func TestAccount(t *testing.T) {
 			},
 			want{"cpu": "3/3/4 2/4/4", "memory": "100/100/4096 60/100/4096"},
 		},
+		"a pool in the checkpoints is charged once, though each container that shares it lists the shared part": {
+			func(r *Reading) {
+				r.bind("p", corev1.PodRunning)
+				r.list("p", holding(4, bytesOn(20, 8)), holding("log", 5, 6, bytesOn(40, 8)), holding("proxy", 5, 6, bytesOn(40, 8)))
+				r.Checkpoints.CPUs = map[string]map[string][]int{"p": {"": {4, 5, 6, 7}, "app": {4}, "log": {5, 6}, "proxy": {5, 6}}}
+				r.Checkpoints.Memory = map[string]map[string][]Block{"p": {"": {{"memory", 60, []int{8}}}, "log": {{"memory", 40, []int{8}}}}}
+			},
+			want{"cpu": "3/3/4 0/4/4", "memory": "100/100/4096 40/100/4096"},
+		},
+		"CPUs that a DRA driver pinned are taken, with the CPU manager off": {
+			func(r *Reading) {
+				r.Allocatable.CpuIds = nil
+				r.bind("p", corev1.PodRunning)
+				r.list("p", holding())
+				r.ClaimedCPUs = map[string]map[string][]int{"p": {"app": {5, 4}}}
+			},
+			want{"cpu": "4/4/4 2/4/4"},
+		},
 		"memory over two zones is charged once, lowest first": {
 			func(r *Reading) { r.list("p", holding(bytesOn(120, 8, 0))); r.list("q", holding(bytesOn(30, 0, 8))) },
 			want{"memory": "0/100/4096 50/100/4096"},
@@ -252,6 +270,28 @@ func TestAccountHoldsForAnyAnswer(t *testing.T) {
 		slices.Reverse(r.Allocatable.Devices)
 		if second, _ := Build(r, Account(r), Terms{}); !SameContent(first, second) {
 			t.Fatalf("seed %d: order matters:\n%s", seed, cmp.Diff(first, second))
+		}
+	}
+}
+
+func TestADeviceOnAMissingNodeIsRejectedWhereAlignmentIsRequired(t *testing.T) {
+	for name, tc := range map[string]struct {
+		devices []*podresources.ContainerDevices
+		aligns  bool
+	}{
+		"no NUMA node":               {[]*podresources.ContainerDevices{nicOn("a")}, true},
+		"NUMA node -1":               {[]*podresources.ContainerDevices{nicOn("a", -1)}, false},
+		"a NUMA node in a gap":       {[]*podresources.ContainerDevices{nicOn("a", 1)}, false},
+		"a real NUMA node beside it": {[]*podresources.ContainerDevices{nicOn("a", -1), nicOn("a", 8)}, true},
+	} {
+		for policy, strict := range map[string]bool{"none": false, "best-effort": false, "restricted": true, "single-numa-node": true} {
+			r := idleReading()
+			r.Kubelet.TopologyPolicy, r.Allocatable.Devices = policy, tc.devices
+			fit := Account(r).Fit(r.bind("p", corev1.PodPending, "cpu=1", nic+"=1"), nil)
+			rejected := fit.Reason == "TopologyAffinityError" && strings.Contains(fit.Why, "NUMA node that does not exist") && len(fit.Shortages) > 0
+			if wantRejected := strict && !tc.aligns; rejected != wantRejected || !rejected && fit.Verdict != Fits {
+				t.Errorf("%s, under %s: %+v", name, policy, fit)
+			}
 		}
 	}
 }

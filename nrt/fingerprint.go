@@ -7,13 +7,21 @@ import (
 	"github.com/k8stopologyawareschedwg/podfingerprint"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/topokeeper/topokeeper/nrt/internal/admit"
+)
+
+// The values of [Terms.FingerprintRule], besides the default.
+const (
+	ruleMaster = "master"
+	ruleAll    = "all"
 )
 
 // countedPods returns the pods that the scheduler counts, given the resource names that it will see.
 //
 // It adds those that are bound and await admission. The scheduler does not count
 // them, so nothing matches, and it keeps their reservation until they are charged.
-func countedPods(r *Reading, ledger *Ledger, published []string, sharedInformer bool) []string {
+func countedPods(r *Reading, ledger *Ledger, published []string, terms Terms) []string {
 	var counted []string
 	for key, pod := range r.Pods {
 		var counts bool
@@ -23,9 +31,9 @@ func countedPods(r *Reading, ledger *Ledger, published []string, sharedInformer 
 		case corev1.PodRunning:
 			counts = true
 		default:
-			counts = !sharedInformer
+			counts = !terms.SharedInformer
 		}
-		if counts && asksExclusive(pod, published) {
+		if counts && (terms.FingerprintRule == ruleAll || asksExclusive(pod, published, terms.FingerprintRule)) {
 			counted = append(counted, key)
 		}
 	}
@@ -39,9 +47,15 @@ func (l *Ledger) hasAdmitted(object *corev1.Pod) bool {
 }
 
 // asksExclusive is the scheduler's test, which reads the spec and not what the kubelet assigned.
-func asksExclusive(pod *corev1.Pod, published []string) bool {
+// Tagged releases look at every container and every extended resource. Master
+// overlooks plain init containers, and resources that the object does not list.
+func asksExclusive(pod *corev1.Pod, published []string, rule string) bool {
 	guaranteed := pod.Status.QOSClass == corev1.PodQOSGuaranteed
-	for _, container := range lastingContainers(pod) {
+	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	if rule == ruleMaster {
+		containers = lastingContainers(pod)
+	}
+	for _, container := range containers {
 		if memory := container.Resources.Requests[corev1.ResourceMemory]; guaranteed && memory.Sign() > 0 {
 			return true
 		}
@@ -52,8 +66,8 @@ func asksExclusive(pod *corev1.Pod, published []string) bool {
 				exclusive = guaranteed && isWhole(&quantity)
 			case isHugepages(name):
 				exclusive = guaranteed && quantity.Sign() > 0
-			case strings.Contains(name, "/") && !strings.Contains(name, corev1.ResourceDefaultNamespacePrefix):
-				exclusive = slices.Contains(published, name)
+			case admit.IsExtended(name):
+				exclusive = rule != ruleMaster || slices.Contains(published, name)
 			}
 			if exclusive {
 				return true

@@ -86,17 +86,22 @@ type Resize struct {
 // A Ledger does not know what pods in the shared pool request. To check the
 // node's totals too, pass its [Headroom]; otherwise pass nil.
 func (l *Ledger) Fit(pod *corev1.Pod, headroom corev1.ResourceList) Fit {
-	return newFitter(l, pod, headroom).explain()
+	f := newFitter(l, pod, headroom)
+	if l.unmodelled() == "" {
+		f.node = l.admitNode()
+	}
+	return f.explain()
 }
 
 // Headroom returns what is left of a node's allocatable resources after the requests of its unfinished pods.
+// A pod that is being resized counts for what the kubelet has allocated to it.
 func Headroom(allocatable corev1.ResourceList, pods []*corev1.Pod) corev1.ResourceList {
 	left := allocatable.DeepCopy()
 	for _, pod := range pods {
 		if kube.Finished(pod) {
 			continue
 		}
-		for name, q := range admit.Requests(&pod.Spec) {
+		for name, q := range admit.Requests(admit.Allocated(pod)) {
 			if rest, ok := left[name]; ok {
 				rest.Sub(q)
 				left[name] = rest

@@ -27,16 +27,22 @@ type fitter struct {
 }
 
 func newFitter(l *Ledger, pod *corev1.Pod, headroom corev1.ResourceList) *fitter {
-	return &fitter{ledger: l, pod: pod, containers: l.admitContainers(&pod.Spec), headroom: headroom}
+	return &fitter{ledger: l, pod: pod, containers: l.containersUnder(pod, l.Kubelet.minor()), headroom: headroom}
 }
 
+// explain gives the verdict on f.node, with remedies if the pod does not fit.
 func (f *fitter) explain() Fit {
-	fit := Fit{Node: f.ledger.Node, Verdict: CannotTell, Why: f.unmodelled()}
-	if fit.Why != "" {
-		return fit
+	fit, result := f.judge()
+	if fit.Verdict == DoesNotFit {
+		fit.Resize = f.resize(result.Failure, &zoneset.Search{Steps: fitSteps / 2})
+		fit.Move = f.move(result.Failure, &zoneset.Search{Steps: fitSteps / 2})
 	}
-	f.node, fit.Notes = f.ledger.admitNode(), f.notes()
-	result := f.node.Admit(f.containers, &zoneset.Search{Steps: fitSteps})
+	return fit
+}
+
+func (f *fitter) judgeOneVersion(search *zoneset.Search) (Fit, admit.Result) {
+	fit := Fit{Node: f.ledger.Node, Verdict: CannotTell, Notes: f.notes()}
+	result := f.node.Admit(f.containers, search)
 	fraction, totals := f.fractionalBytes(), f.nodeShortages()
 	switch {
 	case result.Failure != nil:
@@ -55,18 +61,18 @@ func (f *fitter) explain() Fit {
 		fit.Shortages = totals
 	default:
 		if fit.Why = cmp.Or(result.Doubt, f.unknownResource()); fit.Why != "" {
-			return fit
+			break
 		}
 		fit.Verdict = Fits
 		for i, p := range result.Placements {
 			pinned := slices.ContainsFunc(slices.Collect(maps.Values(f.containers[i].Wants)), func(n int64) bool { return n > 0 })
-			fit.Placements = append(fit.Placements, Placement{f.containers[i].Name, pinned, zoneNamesOf(p.Zones), p.Aligned && p.Zones != 0})
+			fit.Placements = append(fit.Placements, Placement{f.containers[i].Name, pinned, f.zoneNames(p.Zones), p.Aligned && p.Zones != 0})
 		}
-		return fit
 	}
-	fit.Resize = f.resize(result.Failure, &zoneset.Search{Steps: fitSteps / 2})
-	fit.Move = f.move(result.Failure, &zoneset.Search{Steps: fitSteps / 2})
-	return fit
+	if fit.Verdict != Fits {
+		result.State = nil
+	}
+	return fit, result
 }
 
 var kubeletReasons = map[admit.Cause]string{
@@ -77,10 +83,10 @@ var kubeletReasons = map[admit.Cause]string{
 	admit.NoMemory:   "UnexpectedAdmissionError",
 }
 
-func zoneNamesOf(zones zoneset.Set) []string {
+func (f *fitter) zoneNames(zones zoneset.Set) []string {
 	var names []string
 	for z := range zones.All() {
-		names = append(names, ZoneName(z))
+		names = append(names, f.ledger.Zones[z].Name)
 	}
 	return names
 }
@@ -89,8 +95,13 @@ func (f *fitter) unmodelled() string {
 	if why := f.ledger.unmodelled(); why != "" {
 		return why
 	}
-	if admit.PodLevel(&f.pod.Spec) && f.ledger.Kubelet.FeatureGates["PodLevelResourceManagers"] {
-		return "pod-level resources under the gate PodLevelResourceManagers are not modelled"
+	if k := &f.ledger.Kubelet; admit.PodLevel(&f.pod.Spec) {
+		switch {
+		case k.gate(podLevelManagersGate, false):
+			return "pod-level resources under the gate " + podLevelManagersGate + " are not modelled"
+		case !f.node.Since(admit.PodLevelResources) && (k.gate(podLevelGate, false) || f.pod.Status.QOSClass == corev1.PodQOSGuaranteed && !admit.Guaranteed(&f.pod.Spec)):
+			return "pod-level resources on a kubelet before 1.34 are not modelled"
+		}
 	}
 	if option := f.ledger.Kubelet.unmodelledCPUOption(); option != "" && admit.Total(f.containers, admit.CPU) > 0 {
 		return "the CPU manager option " + option + " is not modelled"
@@ -99,24 +110,50 @@ func (f *fitter) unmodelled() string {
 }
 
 func (f *fitter) unknownResource() string {
-	requests := admit.Requests(&f.pod.Spec)
-	for _, name := range slices.Sorted(maps.Keys(requests)) {
-		if q := requests[name]; f.headroom == nil && admit.IsExtended(string(name)) && !q.IsZero() && !f.ledger.offers(string(name)) {
+	if f.headroom != nil {
+		return ""
+	}
+	for _, name := range f.requestedNames() {
+		if admit.IsExtended(name) && !f.ledger.offers(name) && !f.servedByDRA(name) {
 			return fmt.Sprintf("no device plugin here has a healthy %s, though the node may offer it in another way", name)
 		}
 	}
 	return ""
 }
 
+// requestedNames returns the resources of which some container asks for more than nothing, sorted.
+func (f *fitter) requestedNames() []string {
+	var names []string
+	for _, c := range slices.Concat(f.pod.Spec.InitContainers, f.pod.Spec.Containers) {
+		for name, q := range admit.Asked(c.Resources) {
+			if !q.IsZero() {
+				names = append(names, string(name))
+			}
+		}
+	}
+	return sortedSet(names)
+}
+
+// servedByDRA says that the scheduler turns a request into a claim, which is none of the kubelet's managers' business.
+// It records that in the pod's status. A node that has the resource from a device plugin serves it from there.
+func (f *fitter) servedByDRA(name string) bool {
+	if strings.HasPrefix(name, deviceClassPrefix) {
+		return true
+	}
+	status, left := f.pod.Status.ExtendedResourceClaimStatus, f.headroom[corev1.ResourceName(name)]
+	return status != nil && left.Sign() <= 0 && !f.ledger.offers(name) &&
+		slices.ContainsFunc(status.RequestMappings, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == name })
+}
+
+// deviceClassPrefix makes an extended resource of any DeviceClass's name.
+const deviceClassPrefix = "deviceclass.resource.kubernetes.io/"
+
 func (f *fitter) notes() []string {
 	var notes []string
 	k, spec := &f.ledger.Kubelet, &f.pod.Spec
-	switch {
-	case admit.PodLevel(spec):
-		notes = append(notes, "the pod sets pod-level resources, so its CPUs and memory are not pinned")
-	case !admit.Guaranteed(spec):
-		notes = append(notes, "the pod is not Guaranteed, so its CPUs and memory are not pinned")
-	default:
+	if why := k.whyUnpinned(f.pod, f.node.Minor); why != "" {
+		notes = append(notes, why+", so its CPUs and memory are not pinned")
+	} else {
 		if !k.pinsCPUs() {
 			notes = append(notes, "cpuManagerPolicy is none, so CPUs are not pinned")
 		}
@@ -131,6 +168,11 @@ func (f *fitter) notes() []string {
 	}
 	if len(spec.ResourceClaims) > 0 {
 		notes = append(notes, "the topology manager does not align the devices of resource claims, and they are not checked here")
+	}
+	for _, name := range f.requestedNames() {
+		if f.servedByDRA(name) {
+			notes = append(notes, name+" comes from DRA, so it is left to the scheduler, and the topology manager does not align it")
+		}
 	}
 	return notes
 }
@@ -160,7 +202,7 @@ func (f *fitter) nodeShortages() []Shortage {
 	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(requests)), func(name corev1.ResourceName) bool { return slices.Contains(first, name) })
 	for _, name := range append(first, rest...) {
 		free, listed := f.headroom[name]
-		if !listed && name == corev1.ResourceEphemeralStorage {
+		if !listed && name == corev1.ResourceEphemeralStorage || f.servedByDRA(string(name)) {
 			continue
 		}
 		if free.Sign() < 0 {
@@ -196,6 +238,11 @@ func (f *fitter) why(failure *admit.Failure) string {
 	names := slices.SortedFunc(maps.Keys(failure.Widths), func(a, b string) int {
 		return cmp.Or(failure.Widths[a]-failure.Widths[b], cmp.Compare(b, a))
 	})
+	for _, name := range names {
+		if f.node.ZoneMissing(name, admit.AnyState) && failure.State.Size(name, f.node.All()) < max(1, failure.Wants[name]) {
+			return fmt.Sprintf("no zone fits %s, as the plugin for %s puts devices on a NUMA node that does not exist", subject, name)
+		}
+	}
 	narrow, wide := names[0], names[len(names)-1]
 	least, most := failure.Widths[narrow], failure.Widths[wide]
 	switch {
@@ -221,7 +268,7 @@ func (f *fitter) shortages(failure *admit.Failure) []Shortage {
 			wanted, free := failure.Wants[name], failure.Room(name, zones)
 			s := Shortage{Resource: name, Wanted: Quantity(name, wanted), Free: Quantity(name, free), Short: Quantity(name, max(0, wanted-free))}
 			if zonal {
-				s.Zones, s.Obstacle = zoneNamesOf(zones), obstacleIn(run, name, zones)
+				s.Zones, s.Obstacle = f.zoneNames(zones), f.obstacleIn(run, name, zones)
 			}
 			if wanted <= free && s.Obstacle == "" {
 				continue
@@ -236,8 +283,8 @@ func (f *fitter) shortages(failure *admit.Failure) []Shortage {
 	return shortages
 }
 
-func obstacleIn(run *admit.Run, name string, zones zoneset.Set) string {
-	list := func(zones zoneset.Set) string { return strings.Join(zoneNamesOf(zones), "+") }
+func (f *fitter) obstacleIn(run *admit.Run, name string, zones zoneset.Set) string {
+	list := func(zones zoneset.Set) string { return strings.Join(f.zoneNames(zones), "+") }
 	if strays := run.Strays(name, zones); strays != 0 {
 		return fmt.Sprintf("the %s that an init container had in %s must be reused", name, list(strays))
 	}
@@ -246,9 +293,9 @@ func obstacleIn(run *admit.Run, name string, zones zoneset.Set) string {
 	}
 	for z := range run.Barred(zones).All() {
 		if group := run.Zones[z].Group; group.Len() > 1 {
-			return fmt.Sprintf("%s holds memory that spans %s, and can serve only that group", ZoneName(z), list(group))
+			return fmt.Sprintf("%s holds memory that spans %s, and can serve only that group", f.ledger.Zones[z].Name, list(group))
 		}
-		return ZoneName(z) + " holds single-zone memory, and cannot join a multi-zone allocation"
+		return f.ledger.Zones[z].Name + " holds single-zone memory, and cannot join a multi-zone allocation"
 	}
 	return ""
 }

@@ -51,18 +51,6 @@ func (l *Ledger) Without(keys ...string) *Ledger {
 	return &rest
 }
 
-// pinnedMemory returns a pod's blocks. An allocation to the pod as a whole includes its containers'.
-func (p *Pod) pinnedMemory() []Block {
-	var blocks []Block
-	for _, c := range p.Containers {
-		if c.Name == "" && len(c.Memory) > 0 {
-			return c.Memory
-		}
-		blocks = append(blocks, c.Memory...)
-	}
-	return blocks
-}
-
 // heldBy returns how much of a resource a pod has in some zones. A device with no zone is in zone -1.
 func (l *Ledger) heldBy(pod *Pod, name string, in func(zone int) bool) int64 {
 	var bytes int64
@@ -119,7 +107,7 @@ func (l *Ledger) unmodelled() string {
 			return fmt.Sprintf("the topology manager option %s is not modelled", name)
 		}
 	}
-	if optionSet(k.TopologyOptions, closestOption) && slices.ContainsFunc(l.Zones, func(z Zone) bool { return len(z.Distances) != len(l.Zones) }) {
+	if optionSet(k.TopologyOptions, closestOption) && slices.ContainsFunc(l.Zones, func(z Zone) bool { return len(z.Distances) != len(l.Zones) || slices.Contains(z.Distances, 0) }) {
 		return closestOption + " is set, and the distances between zones are unknown"
 	}
 	return ""
@@ -153,7 +141,7 @@ func (k *Kubelet) unmodelledCPUOption() string {
 func (l *Ledger) admitNode() admit.Node {
 	k := &l.Kubelet
 	n := admit.Node{
-		Policy: k.TopologyPolicy, PodScope: k.TopologyScope == "pod",
+		Minor: k.minor(), Policy: k.TopologyPolicy, PodScope: k.TopologyScope == "pod",
 		Closest: optionSet(k.TopologyOptions, closestOption), FullCores: optionSet(k.CPUOptions, fullCoresOption),
 		Scatter: slices.ContainsFunc(scatterOptions, func(name string) bool { return optionSet(k.CPUOptions, name) }),
 		Zones:   make([]admit.Zone, len(l.Zones)),
@@ -169,7 +157,7 @@ func (l *Ledger) admitNode() admit.Node {
 			}
 			for _, block := range c.Memory {
 				for _, z := range block.Zones {
-					// Where both kinds meet, the single-zone block came last: the kubelet allows no other order.
+					// Where both kinds meet, assume that the single-zone block came last. From 1.32 no other order is allowed.
 					if group := &n.Zones[z].Group; *group == 0 || len(block.Zones) == 1 {
 						*group = zoneset.Of(block.Zones...)
 					}
@@ -181,6 +169,9 @@ func (l *Ledger) admitNode() admit.Node {
 	for i, zone := range l.Zones {
 		z := &n.Zones[i]
 		z.Allocatable, z.Free, z.Distances = map[string]int64{}, map[string]int64{}, zone.Distances
+		if z.Group != 0 && len(zone.MemoryGroup) > 0 {
+			z.Group = zoneset.Of(zone.MemoryGroup...)
+		}
 		for name, amount := range zone.Resources {
 			if admit.IsMemory(name) {
 				z.Allocatable[name], z.Free[name] = amount.Allocatable, amount.Available
@@ -203,7 +194,7 @@ func (l *Ledger) admitNode() admit.Node {
 		n.Threads = append(n.Threads, threads[cpu])
 	}
 	for _, d := range l.Devices {
-		device := admit.Device{Resource: d.Resource, Zones: zoneset.Of(d.Zones...)}
+		device := admit.Device{Resource: d.Resource, Zones: zoneset.Of(d.Zones...), ZoneMissing: d.ZoneMissing}
 		if d.Unhealthy {
 			device.State = admit.Reserved
 		} else if taken[[2]string{d.Resource, d.ID}] {
@@ -218,10 +209,10 @@ func (l *Ledger) offers(name string) bool {
 	return slices.ContainsFunc(l.Devices, func(d Device) bool { return d.Resource == name })
 }
 
-// admitContainers returns what the kubelet's managers would set aside for each container.
-func (l *Ledger) admitContainers(spec *corev1.PodSpec) []admit.Container {
-	exclusive := admit.Guaranteed(spec) && !admit.PodLevel(spec)
-	return admit.Containers(spec, func(name string, q resource.Quantity) (int64, bool) {
+// containersUnder returns what the managers of a kubelet version would set aside for each container.
+func (l *Ledger) containersUnder(pod *corev1.Pod, minor int) []admit.Container {
+	exclusive := l.Kubelet.whyUnpinned(pod, minor) == ""
+	return admit.Containers(&pod.Spec, func(name string, q resource.Quantity) (int64, bool) {
 		switch {
 		case name == admit.CPU:
 			return q.Value(), exclusive && l.Kubelet.pinsCPUs() && q.CmpInt64(q.Value()) == 0

@@ -22,7 +22,11 @@ const (
 func (f *fitter) try(search *zoneset.Search) (bool, *admit.Failure) {
 	search.Steps -= trialCost * len(f.containers)
 	result := f.node.Admit(f.containers, search)
-	return result.Fits() && f.fractionalBytes() == nil && f.nodeShortages() == nil, result.Failure
+	fits := result.Fits() && f.fractionalBytes() == nil && f.nodeShortages() == nil
+	for _, other := range f.otherVersions() {
+		fits = fits && other.node.Admit(other.containers, search).Fits()
+	}
+	return fits, result.Failure
 }
 
 // resize shrinks the pod towards each set of zones that came close, and keeps the change that loses least.
@@ -111,7 +115,7 @@ func (f *fitter) lossOf(cuts []admit.Cut) (loss float64) {
 // cut returns the same question about a pod with other requests.
 func (f *fitter) cut(cuts []admit.Cut) *fitter {
 	next := *f
-	next.pod = &corev1.Pod{Spec: *f.pod.Spec.DeepCopy()}
+	next.pod = &corev1.Pod{Spec: *f.pod.Spec.DeepCopy(), Status: f.pod.Status}
 	for _, c := range cuts {
 		containers, i := next.pod.Spec.InitContainers, c.Container
 		if i >= len(containers) {
@@ -124,7 +128,7 @@ func (f *fitter) cut(cuts []admit.Cut) *fitter {
 			}
 		}
 	}
-	next.containers = f.ledger.admitContainers(&next.pod.Spec)
+	next.containers = f.ledger.containersUnder(next.pod, f.node.Minor)
 	return &next
 }
 

@@ -55,10 +55,14 @@ func Build(r *Reading, ledger *Ledger, terms Terms) (object *v1alpha2.NodeResour
 		object.Zones = append(object.Zones, publishedZone(zone, zones, names))
 	}
 	if r.Pods != nil && !terms.NoFingerprint {
-		counted = countedPods(r, ledger, names, terms.SharedInformer)
+		counted = countedPods(r, ledger, names, terms)
+		method := podfingerprint.MethodWithExclusiveResources
+		if terms.FingerprintRule == ruleAll {
+			method = podfingerprint.MethodAll
+		}
 		object.Attributes = append(object.Attributes,
 			v1alpha2.AttributeInfo{Name: podfingerprint.Attribute, Value: signPods(counted)},
-			v1alpha2.AttributeInfo{Name: podfingerprint.AttributeMethod, Value: podfingerprint.MethodWithExclusiveResources})
+			v1alpha2.AttributeInfo{Name: podfingerprint.AttributeMethod, Value: method})
 	}
 	return object, counted
 }
@@ -80,8 +84,10 @@ func publishedZone(zone Zone, all []Zone, names []string) v1alpha2.Zone {
 		Name: zone.Name, Type: "Node",
 		Attributes: v1alpha2.AttributeList{{Name: "kernelID", Value: strconv.Itoa(zone.KernelID)}},
 	}
-	for i, distance := range zone.Distances {
-		out.Costs = append(out.Costs, v1alpha2.CostInfo{Name: all[i].Name, Value: int64(distance)})
+	for position, distance := range zone.Distances {
+		if distance > 0 && len(zone.Distances) == len(all) {
+			out.Costs = append(out.Costs, v1alpha2.CostInfo{Name: all[position].Name, Value: int64(distance)})
+		}
 	}
 	for _, name := range names {
 		if amount, ok := zone.Resources[name]; ok {

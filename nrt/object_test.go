@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -74,15 +75,15 @@ func TestCountedPods(t *testing.T) {
 		pod.Spec.InitContainers[0].RestartPolicy = policy
 	}
 	for name, edit := range map[string]func(*Reading, *Terms){
-		"counts: fractional CPUs with memory": func(r *Reading, _ *Terms) { r.bind("p", corev1.PodRunning, "cpu=500m", memory) },
-		"not: Burstable":                      func(r *Reading, _ *Terms) { burstable(r.bind("p", corev1.PodRunning, whole, memory)) },
-		"counts: Burstable with a device":     func(r *Reading, _ *Terms) { burstable(r.bind("p", corev1.PodRunning, nic+"=1")) },
-		"not: a device that is not published": func(r *Reading, _ *Terms) { burstable(r.bind("p", corev1.PodRunning, "example.com/dongle=1")) },
-		"not: a device that is excluded": func(r *Reading, terms *Terms) {
+		"counts: fractional CPUs with memory":                   func(r *Reading, _ *Terms) { r.bind("p", corev1.PodRunning, "cpu=500m", memory) },
+		"counts under all: Burstable":                           func(r *Reading, _ *Terms) { burstable(r.bind("p", corev1.PodRunning, whole, memory)) },
+		"counts: Burstable with a device":                       func(r *Reading, _ *Terms) { burstable(r.bind("p", corev1.PodRunning, nic+"=1")) },
+		"counts under released: a device that is not published": func(r *Reading, _ *Terms) { burstable(r.bind("p", corev1.PodRunning, "example.com/dongle=1")) },
+		"counts under released: a device that is excluded": func(r *Reading, terms *Terms) {
 			burstable(r.bind("p", corev1.PodRunning, nic+"=1"))
 			terms.ExcludedResources = []string{nic}
 		},
-		"not: only an init container asks": func(r *Reading, _ *Terms) { asInit(burstable(r.bind("p", corev1.PodRunning, nic+"=1")), nil) },
+		"counts under released: only an init container asks": func(r *Reading, _ *Terms) { asInit(burstable(r.bind("p", corev1.PodRunning, nic+"=1")), nil) },
 		"counts: a sidecar asks": func(r *Reading, _ *Terms) {
 			asInit(burstable(r.bind("p", corev1.PodRunning, nic+"=1")), new(corev1.ContainerRestartPolicyAlways))
 		},
@@ -114,11 +115,49 @@ func TestCountedPods(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, terms := idleReading(), Terms{}
-			edit(r, &terms)
-			if _, counted := Build(r, Account(r), terms); (len(counted) == 1) != strings.HasPrefix(name, "counts") {
-				t.Errorf("counted = %v", counted)
+			// Each rule counts the pods of the one before it, and more.
+			rules := []string{"master", "released", "", "all"}
+			verdict, _, _ := strings.Cut(name, ":")
+			first := map[string]int{"counts": 0, "counts under released": 1, "counts under all": 3, "not": len(rules)}[verdict]
+			for i, rule := range rules {
+				r, terms := idleReading(), Terms{FingerprintRule: rule}
+				edit(r, &terms)
+				object, counted := Build(r, Account(r), terms)
+				if (len(counted) == 1) != (i >= first) {
+					t.Errorf("under the rule %q, counted = %v", rule, counted)
+				}
+				if method := object.Attributes[len(object.Attributes)-1].Value; (method == "all") != (rule == "all") {
+					t.Errorf("under the rule %q, the method is %s", rule, method)
+				}
 			}
 		})
+	}
+}
+
+func TestUnknownCostsAreLeftOut(t *testing.T) {
+	r := idleReading()
+	r.Machine.Zones[0].Distances, r.Machine.Zones[1].Distances = []int{10, 0}, []int{21, 21, 10}
+	object, _ := Build(r, Account(r), Terms{})
+	got := []v1alpha2.CostList{object.Zones[0].Costs, object.Zones[1].Costs}
+	if diff := cmp.Diff([]v1alpha2.CostList{{{Name: "node-0", Value: 10}}, nil}, got); diff != "" {
+		t.Errorf("costs (-want +got):\n%s", diff)
+	}
+	r.Machine.Zones[1].Distances = []int{21, 10}
+	r.Kubelet.TopologyOptions = map[string]string{closestOption: "true"}
+	if fit := Account(r).Fit(r.bind("p", corev1.PodPending, nic+"=1"), nil); fit.Verdict != CannotTell {
+		t.Errorf("the closest zones were chosen without their distances: %+v", fit)
+	}
+}
+
+func TestKernelZoneNamesAreUsedEverywhere(t *testing.T) {
+	r := idleReading()
+	r.KernelZoneNames = true
+	r.list("holder", holding(nicOn("a", 0)))
+	ledger := Account(r)
+	object, _ := Build(r, ledger, Terms{ExcludedPods: []string{"ns/holder"}})
+	fits, tooLarge := ledger.Fit(r.bind("p", corev1.PodPending, nic+"=2"), nil), ledger.Fit(r.bind("q", corev1.PodPending, "cpu=1", nic+"=3"), nil)
+	got := []string{ledger.Zones[1].Name, object.Zones[1].Name, object.Zones[0].Costs[1].Name, fits.Placements[0].Zones[0], tooLarge.Shortages[1].Zones[0]}
+	if diff := cmp.Diff(slices.Repeat([]string{"node-8"}, len(got)), got); diff != "" {
+		t.Errorf("names (-want +got):\n%s", diff)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,10 @@ type Publisher struct {
 	// versions are the latest resource versions that were read or written.
 	versions []string
 	rivalry  rivalry
+	// keepOwners says that the API server has refused to let us change the object's owners.
+	keepOwners bool
+	// changedOwners says that the last attempt tried to.
+	changedOwners bool
 }
 
 // NewPublisher returns the publisher for the named node.
@@ -82,12 +87,12 @@ func (p *Publisher) Run(ctx context.Context) {
 		if desired == nil {
 			continue
 		}
-		p.distrustIfTouched()
+		p.forgetLiveIfChanged()
 		err := p.Publish(ctx, desired)
 		p.report(err)
-		if _, standing := errors.AsType[*rivalError](err); standing || err == nil {
+		if _, rival := errors.AsType[*rivalError](err); rival || err == nil {
 			backoff, recheck = kube.Backoff(), nil
-			if standing {
+			if rival {
 				recheck = time.After(time.Until(p.rivalry.until))
 			}
 			continue
@@ -103,8 +108,8 @@ func (p *Publisher) report(err error) {
 	}
 }
 
-// distrustIfTouched takes the watch as a hint that someone else has written or deleted the object.
-func (p *Publisher) distrustIfTouched() {
+// forgetLiveIfChanged takes the watch as a hint that someone else has written or deleted the object.
+func (p *Publisher) forgetLiveIfChanged() {
 	seen, err := p.seen.All()
 	if errors.Is(err, kube.ErrNotYet) {
 		return
@@ -120,6 +125,13 @@ func (p *Publisher) Publish(ctx context.Context, desired *v1alpha2.NodeResourceT
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
 		err = p.attempt(ctx, desired)
 	}
+	// Under OwnerReferencesPermissionEnforcement, changing the owners takes the right to delete.
+	// The content matters more, and if the old owner's removal deletes the object, the next one is ours.
+	if apierrors.IsForbidden(err) && p.changedOwners {
+		p.keepOwners = true
+		err = p.attempt(ctx, desired)
+		p.keepOwners = !apierrors.IsForbidden(err)
+	}
 	if apierrors.IsNotFound(err) {
 		return errors.New("waiting for the CRD noderesourcetopologies.topology.node.k8s.io; install it, for example with the chart")
 	}
@@ -127,6 +139,7 @@ func (p *Publisher) Publish(ctx context.Context, desired *v1alpha2.NodeResourceT
 }
 
 func (p *Publisher) attempt(ctx context.Context, desired *v1alpha2.NodeResourceTopology) error {
+	p.changedOwners = false
 	if p.live == nil {
 		if err := p.read(ctx); err != nil {
 			return err
@@ -135,7 +148,9 @@ func (p *Publisher) attempt(ctx context.Context, desired *v1alpha2.NodeResourceT
 	if p.rivalry.yielding(time.Now()) {
 		return p.rivalry.err()
 	}
-	if next := takeOver(p.live, desired); next != nil {
+	exists := p.live.ResourceVersion != ""
+	if next := takeOver(p.live, desired, exists && p.keepOwners); next != nil {
+		p.changedOwners = exists && !reflect.DeepEqual(p.live.OwnerReferences, next.OwnerReferences)
 		start := time.Now()
 		p.live, p.sent = nil, next
 		err := p.client.write(ctx, next)

@@ -39,34 +39,36 @@ type Checkpoints struct {
 	Groups map[int][]int
 }
 
-// positions maps a kernel's NUMA ID to the zone's position.
-type positions map[int]int
+// kernelID is the kernel's number for a NUMA node. Within this package, a zone
+// that is a plain int is a position in [Ledger.Zones].
+type kernelID int
 
-func positionsOf(machine hardware.Machine) positions {
-	p := make(positions, len(machine.Zones))
-	for i, zone := range machine.Zones {
-		p[zone.KernelID] = i
+// zonePositions is the one way from kernel IDs to positions.
+type zonePositions map[kernelID]int
+
+func positionsOf(machine hardware.Machine) zonePositions {
+	p := make(zonePositions, len(machine.Zones))
+	for position, zone := range machine.Zones {
+		p[kernelID(zone.KernelID)] = position
 	}
 	return p
 }
 
-// of drops the IDs that name no zone, -1 among them.
-func (p positions) of(ids []int) []int {
-	var zones []int
+// ofKernelIDs returns ascending positions. It drops the IDs that name no zone, such as -1.
+func (p zonePositions) ofKernelIDs(ids []int) []int {
+	var positions []int
 	for _, id := range ids {
-		if zone, ok := p[id]; ok {
-			zones = append(zones, zone)
+		if position, ok := p[kernelID(id)]; ok {
+			positions = append(positions, position)
 		}
 	}
-	return sortedSet(zones)
+	return sortedSet(positions)
 }
 
-func (p positions) ofTopology(topology *podresources.TopologyInfo) []int {
-	var zones []int
+func (p zonePositions) ofTopology(topology *podresources.TopologyInfo) []int {
+	var ids []int
 	for _, node := range topology.GetNodes() {
-		if zone, ok := p[int(node.GetID())]; ok {
-			zones = append(zones, zone)
-		}
+		ids = append(ids, int(node.GetID()))
 	}
-	return sortedSet(zones)
+	return p.ofKernelIDs(ids)
 }

@@ -13,10 +13,14 @@ import (
 )
 
 // takeOver returns what to write in place of live, or nil if live is right. Other people's
-// labels, annotations and finalizers stay. An earlier exporter's owner and annotations go.
-func takeOver(live, desired *v1alpha2.NodeResourceTopology) *v1alpha2.NodeResourceTopology {
+// labels, annotations and finalizers stay. An earlier exporter's annotations go, and
+// so do its owners unless keepOwners is set.
+func takeOver(live, desired *v1alpha2.NodeResourceTopology, keepOwners bool) *v1alpha2.NodeResourceTopology {
 	next := *desired
 	next.UID, next.ResourceVersion, next.Finalizers = live.UID, live.ResourceVersion, live.Finalizers
+	if keepOwners {
+		next.OwnerReferences = live.OwnerReferences
+	}
 	next.Labels = map[string]string{}
 	maps.Copy(next.Labels, live.Labels)
 	maps.Copy(next.Labels, desired.Labels)
@@ -42,7 +46,7 @@ const (
 // rivalry tells a stray edit, which is undone at once, from another exporter, to which the publisher yields.
 //
 // A rival that stores the same object again raises no event, so silence does not show that it
-// has gone. After a wait the publisher writes once, and the rivalry ends if that stands as long.
+// has gone. After a wait the publisher writes once, and the rivalry ends if that write survives an equal wait.
 type rivalry struct {
 	writer string
 	times  []time.Time

@@ -29,7 +29,7 @@ type Node struct{ *nrt.Ledger }
 func New(name string, zones, cores, gpus int) Node {
 	l := &nrt.Ledger{Node: name, Kubelet: nrt.Kubelet{
 		TopologyPolicy: "single-numa-node", TopologyScope: "container", CPUPolicy: "static", MemoryPolicy: "Static",
-		Source: "https://192.0.2.1:10250/configz",
+		Version: "v1.34.3", Source: "https://192.0.2.1:10250/configz",
 	}}
 	for z := range zones {
 		zone := nrt.Zone{Name: nrt.ZoneName(z), KernelID: z, Distances: slices.Repeat([]int{21}, zones)}

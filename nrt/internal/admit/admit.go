@@ -1,5 +1,5 @@
 // Package admit predicts what the kubelet's topology, CPU, memory and device
-// managers do with a pod. It follows Kubernetes 1.34, oddities included.
+// managers do with a pod. It follows Kubernetes 1.31 to 1.37, oddities included.
 //
 // The kubelet lists every set of zones that could serve each resource and
 // merges the lists. Here each list is a few [zoneset.Family] values instead.
@@ -31,7 +31,7 @@ func IsMemory(resource string) bool {
 
 // Node is a kubelet's settings and what it has left.
 type Node struct {
-	// Minor is the kubelet's minor version, or 0 if that is unknown.
+	// Minor is the kubelet's minor version, or 0 if that is unknown. Admit then follows [AssumedMinor].
 	Minor    int
 	Policy   string
 	PodScope bool
@@ -65,6 +65,9 @@ const (
 )
 
 func (s State) usable() bool { return s == Free || s == Reusable }
+
+// AnyState accepts every state.
+func AnyState(State) bool { return true }
 
 // Thread is a logical CPU. Core is the lowest CPU ID in its core.
 type Thread struct {
@@ -117,6 +120,8 @@ type Result struct {
 	Failure    *Failure
 	// Doubt says why there is no telling.
 	Doubt string
+	// State is the node once it has admitted the pod. It is nil unless the pod fits.
+	State *Run
 }
 
 // Fits says that the kubelet is sure to admit the pod.
@@ -191,7 +196,7 @@ func (r *Run) admit(containers []Container) Result {
 	zonesMatter := r.Policy == Restricted || r.Policy == SingleNode || slices.ContainsFunc(containers, func(c Container) bool {
 		return len(memoryOf(c.Wants)) > 0
 	})
-	var result Result
+	result := Result{State: r}
 	var hint affinity
 	for i, c := range containers {
 		if r.Policy != None && (i == 0 || !r.PodScope) {
@@ -219,6 +224,10 @@ func (r *Run) admit(containers []Container) Result {
 		if failure != nil {
 			if hint.vague && failure.Cause == NoMemory {
 				return doubt(c, "memory")
+			}
+			// An earlier container may have had a reserved CPU's sibling, which would leave more whole cores.
+			if failure.Cause == NoCores && r.guessed[CPU] && r.Room(CPU, r.All()) >= c.Wants[CPU] {
+				return doubt(c, CPU)
 			}
 			failure.Container, failure.Affinity, failure.State = i, hint.zones, r
 			return Result{Failure: failure}

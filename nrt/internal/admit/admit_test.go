@@ -18,6 +18,7 @@ const (
 
 func randomNode(r *rand.Rand, zones int) Node {
 	n := Node{
+		Minor:    31 + r.IntN(7),
 		Policy:   []string{None, BestEffort, Restricted, SingleNode}[r.IntN(4)],
 		PodScope: r.IntN(2) == 0, Closest: r.IntN(4) == 0, FullCores: r.IntN(6) == 0, Scatter: r.IntN(8) == 0,
 	}
@@ -42,12 +43,14 @@ func randomNode(r *rand.Rand, zones int) Node {
 			}
 		}
 		for range r.IntN(4) {
-			d := Device{gpu, zoneset.Of(z), state()}
+			d := Device{Resource: gpu, Zones: zoneset.Of(z), State: state()}
 			switch r.IntN(16) {
 			case 0:
 				d.Zones = 0
 			case 1:
 				d.Zones |= zoneset.Of(r.IntN(zones))
+			case 2:
+				d.Zones, d.ZoneMissing = 0, true
 			}
 			n.Devices = append(n.Devices, d)
 		}

@@ -1,6 +1,10 @@
 package admit
 
-import "github.com/topokeeper/topokeeper/nrt/internal/zoneset"
+import (
+	"slices"
+
+	"github.com/topokeeper/topokeeper/nrt/internal/zoneset"
+)
 
 // takeDevices takes an init container's devices, then aligned ones, then any.
 // Within each of those the plugin or chance decides.
@@ -51,4 +55,9 @@ func (n Node) Zoneless(resource string) int64 {
 		}
 	}
 	return count
+}
+
+// ZoneMissing says whether a device of a resource, in some states, names only NUMA nodes that do not exist.
+func (n Node) ZoneMissing(resource string, counts func(State) bool) bool {
+	return slices.ContainsFunc(n.Devices, func(d Device) bool { return d.ZoneMissing && d.Resource == resource && counts(d.State) })
 }

@@ -93,7 +93,7 @@ func (r *Run) takeMemory(c Container, hint affinity) (zoneset.Set, *Failure) {
 			return fail()
 		}
 	}
-	if zones.Len() > 1 && r.Barred(zones) != 0 {
+	if r.Since(ChecksMemoryGroups) && zones.Len() > 1 && r.Barred(zones) != 0 {
 		return fail()
 	}
 	if r.reusable[zones] == nil {

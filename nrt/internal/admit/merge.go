@@ -48,12 +48,17 @@ func (r *Run) hintsFor(wants map[string]int64) map[string]hints {
 // countedHints serves CPUs and devices. The preferred width comes from all
 // that the machine has, reserved or in use, and not from what is free.
 func (r *Run) countedHints(resource string, want int64) (hints, bool) {
-	all := r.lots(resource, func(State) bool { return true })
+	all := r.lots(resource, AnyState)
 	if len(all) == 0 {
-		return hints{}, false
+		// Devices on NUMA nodes that do not exist ask for alignment, and no set of zones gives it.
+		h := hints{width: 1}
+		if want == 0 && !r.Since(NarrowDeviceHints) {
+			h.families = []zoneset.Family{{Within: r.All()}}
+		}
+		return h, r.ZoneMissing(resource, AnyState)
 	}
 	within := r.All()
-	if resource == CPU {
+	if resource == CPU || r.Since(NarrowDeviceHints) {
 		within = 0
 		for _, lot := range all {
 			within |= lot.Zones
@@ -64,7 +69,7 @@ func (r *Run) countedHints(resource string, want int64) (hints, bool) {
 	for _, lot := range r.lots(resource, func(s State) bool { return s == Reusable }) {
 		family.Needs = append(family.Needs, zoneset.Touch(lot.Zones))
 	}
-	if family.Has(within) {
+	if family.Has(within) && !r.ZoneMissing(resource, func(s State) bool { return s == Reusable }) {
 		h.families = []zoneset.Family{family}
 	}
 	return h, true

@@ -87,8 +87,14 @@ func (m *model) countedHints(resource string, want int64) []listed {
 			within |= zoneset.Of(t.Zone)
 		}
 	}
-	if !slices.ContainsFunc(units, func(d Device) bool { return d.Zones != 0 }) {
+	if !slices.ContainsFunc(units, func(d Device) bool { return d.Zones != 0 || d.ZoneMissing }) {
 		return []listed{{preferred: true}}
+	}
+	if m.Minor >= 36 {
+		within = 0
+		for _, u := range units {
+			within |= u.Zones
+		}
 	}
 	width := within.Len()
 	var hints []listed
@@ -100,7 +106,7 @@ func (m *model) countedHints(resource string, want int64) []listed {
 		stray := false
 		for _, u := range units {
 			if u.Zones&s == 0 {
-				stray = stray || u.State == Reusable && u.Zones != 0
+				stray = stray || u.State == Reusable && (u.Zones != 0 || u.ZoneMissing)
 				continue
 			}
 			all++
@@ -304,7 +310,7 @@ func (m *model) allocateMemory(c Container, hint listed) (zoneset.Set, bool) {
 			return 0, false
 		}
 	}
-	if hint.zones.Len() > 1 && m.mixes(hint.zones) {
+	if m.Minor >= 32 && hint.zones.Len() > 1 && m.mixes(hint.zones) {
 		return 0, false
 	}
 	if m.reusable[hint.zones] == nil {

@@ -99,7 +99,7 @@ func (f *Failure) Room(name string, zones zoneset.Set) int64 {
 		return r.PhysicalCPUs()
 	case f.Cause == Exhausted:
 		return r.Room(name, zones) + r.Zoneless(name)
-	case !IsMemory(name) && len(r.lots(name, func(State) bool { return true })) == 0:
+	case !IsMemory(name) && len(r.lots(name, AnyState)) == 0 && !r.ZoneMissing(name, AnyState):
 		return r.Zoneless(name)
 	default:
 		return r.Room(name, zones)

@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -103,6 +104,29 @@ func Requests(spec *corev1.PodSpec) corev1.ResourceList {
 		total[name] = sum
 	}
 	return total
+}
+
+// Allocated returns a pod's spec with the requests that the kubelet has granted.
+// They differ from those that the pod asks for while a resize is pending.
+func Allocated(pod *corev1.Pod) *corev1.PodSpec {
+	spec := pod.Spec
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	granted := func(containers []corev1.Container) []corev1.Container {
+		containers = slices.Clone(containers)
+		for i, c := range containers {
+			if j := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name }); j >= 0 && statuses[j].AllocatedResources != nil {
+				containers[i].Resources = corev1.ResourceRequirements{Requests: Asked(c.Resources)}
+				maps.Copy(containers[i].Resources.Requests, statuses[j].AllocatedResources)
+			}
+		}
+		return containers
+	}
+	spec.InitContainers, spec.Containers = granted(spec.InitContainers), granted(spec.Containers)
+	if PodLevel(&spec) && pod.Status.AllocatedResources != nil {
+		// The pod's own figure has its overhead in it.
+		spec.Resources, spec.Overhead = &corev1.ResourceRequirements{Requests: pod.Status.AllocatedResources}, nil
+	}
+	return &spec
 }
 
 // Quantity returns an amount of a resource in the notation that suits it.

@@ -22,9 +22,9 @@ func (l Largest) Collect(metrics chan<- prometheus.Metric) {
 	if ledger == nil {
 		return
 	}
-	for zone, amounts := range ledger.Largest() {
+	for position, amounts := range ledger.Largest() {
 		for name, amount := range amounts {
-			metrics <- prometheus.MustNewConstMetric(largestPod, prometheus.GaugeValue, float64(amount), nrt.ZoneName(zone), name)
+			metrics <- prometheus.MustNewConstMetric(largestPod, prometheus.GaugeValue, float64(amount), ledger.Zones[position].Name, name)
 		}
 	}
 }

@@ -4,7 +4,6 @@
 package rejected
 
 import (
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/topokeeper/topokeeper/internal/text"
+	"github.com/topokeeper/topokeeper/internal/fittext"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies"
 )
@@ -26,8 +25,6 @@ const (
 	maxAge    = 2 * time.Minute
 	// lag is how long after a rejection a state may first show what caused it.
 	lag = 15 * time.Second
-	// maxMessage is the limit of the events.k8s.io API.
-	maxMessage = 1024
 )
 
 // Options says where explanations go. Any field may be nil.
@@ -187,7 +184,7 @@ type outcome struct {
 
 func (r *Recorder) record(pod *corev1.Pod, fit nrt.Fit) {
 	r.rejected.WithLabelValues(pod.Status.Reason).Inc()
-	text := message(fit)
+	text := fittext.Sentence(fit, pod.Namespace)
 	if r.options.Event != nil {
 		r.options.Event(pod, "NUMARejection", text)
 	}
@@ -198,25 +195,4 @@ func (r *Recorder) record(pod *corev1.Pod, fit nrt.Fit) {
 		}
 		r.options.Log.Note(policies.PathRejected, "", pod.Namespace, pod.Name, map[string]any{"pod": s}, outcome{fit, text})
 	}
-}
-
-// message gives the cause and the remedies, with as many shortages between them as there is room for.
-func message(fit nrt.Fit) string {
-	head, tail := strings.ToUpper(fit.Why[:1])+fit.Why[1:]+".", ""
-	if fit.Verdict == nrt.CannotTell {
-		head = "Cannot tell why: " + fit.Why + "."
-	}
-	if remedies := fit.Remedies(); len(remedies) > 0 {
-		tail = " To fit, " + strings.Join(remedies, ", or ") + "."
-	}
-	const more = " The decision log has %d more shortages."
-	for i, s := range fit.Shortages {
-		line := " " + s.String() + "."
-		if len(head)+len(line)+len(more)+2+len(tail) > maxMessage {
-			head += fmt.Sprintf(more, len(fit.Shortages)-i)
-			break
-		}
-		head += line
-	}
-	return text.Clip(head+tail, maxMessage)
 }

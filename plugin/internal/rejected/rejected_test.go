@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/topokeeper/topokeeper/internal/fittext"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies"
 	"github.com/topokeeper/topokeeper/test/ledgertest"
@@ -136,7 +137,7 @@ func TestHistoryAndMessageAreBounded(t *testing.T) {
 	if len(r.states) > maxStates {
 		t.Errorf("%d states are kept", len(r.states))
 	}
-	if len(got) > maxMessage || !strings.HasSuffix(got, "more shortages. To fit, change nvidia.com/gpu of container main from 4 to 2.") {
+	if len(got) > fittext.MaxBytes || !strings.HasSuffix(got, "more shortages. To fit, change nvidia.com/gpu of container main from 4 to 2.") {
 		t.Errorf("a message of %d bytes: %s", len(got), got)
 	}
 }

@@ -1,6 +1,8 @@
 package nrt
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -11,29 +13,27 @@ import (
 	podresources "k8s.io/kubelet/pkg/apis/podresources/v1"
 )
 
-// Each step replaces one part of the reading, and leaves all others at their addresses, as the agent's sources do.
-func TestAccountantAgreesWithAFreshAccount(t *testing.T) {
-	shared := 0
+// The agent hands the same sources to one reading after another, while others still read the earlier ledgers.
+func TestALedgerDependsOnlyOnItsReading(t *testing.T) {
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		r := idleReading()
 		r.Checkpoints = Checkpoints{CPUs: map[string]map[string][]int{}, Memory: map[string]map[string][]Block{}, Devices: map[string]map[string][]Device{}}
 		var accountant Accountant
-		var last, lastWanted *Ledger
-		for step := range 150 {
+		var last *Ledger
+		lastText := []byte("null")
+		for step := range 50 {
 			changeOnePart(random, r)
 			got, want := accountant.Account(r), Account(r)
-			if diff := cmp.Diff(want, got) + cmp.Diff(lastWanted, last); diff != "" {
-				t.Fatalf("seed %d, step %d (-fresh +kept):\n%s", seed, step, diff)
+			if diff := cmp.Diff(want, got); diff != "" {
+				t.Fatalf("seed %d, step %d (-Account +Accountant):\n%s", seed, step, diff)
 			}
-			if last != nil && len(last.Pods) > 0 && len(got.Pods) > 0 && &last.Pods[0].Containers[0] == &got.Pods[0].Containers[0] {
-				shared++
+			if text, _ := json.Marshal(last); !bytes.Equal(text, lastText) {
+				t.Fatalf("seed %d, step %d: the last ledger changed from\n%s\nto\n%s", seed, step, lastText, text)
 			}
-			last, lastWanted = got, want
+			last = got
+			lastText, _ = json.Marshal(last)
 		}
-	}
-	if shared < 100 {
-		t.Errorf("only %d ledgers shared a pod with the one before", shared)
 	}
 }
 

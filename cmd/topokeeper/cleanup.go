@@ -10,8 +10,6 @@ import (
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/cleanup"
 )
 
-func init() { commands = append(commands, cleanupCommand) }
-
 func cleanupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cleanup",

@@ -18,8 +18,6 @@ import (
 	"github.com/topokeeper/topokeeper/internal/query"
 )
 
-func init() { commands = append(commands, diffCommand) }
-
 // nodeDiff is the comparison for one node, or why there is none.
 type nodeDiff struct {
 	Node        string             `json:"node"`

@@ -20,8 +20,6 @@ import (
 	"github.com/topokeeper/topokeeper/internal/query"
 )
 
-func init() { commands = append(commands, doctorCommand) }
-
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",

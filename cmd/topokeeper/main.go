@@ -8,41 +8,15 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/internal/text"
 )
-
-// commands is filled by each command's file, as not every command is built for every system.
-var commands []func() *cobra.Command
-
-// exitStatus ends the program with a status and no message: the command has printed its verdict.
-type exitStatus int
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
-// failed is the status of a command that could not do its job. Status 1 is kept for verdicts.
-const failed = 2
-
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	root := rootCommand()
-	root.SetArgs(acceptNFD(os.Args))
-	err := root.ExecuteContext(ctx)
-	stop()
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		os.Exit(int(status))
-	}
-	if err != nil {
-		for line := range strings.Lines(err.Error()) {
-			fmt.Fprintln(os.Stderr, "topokeeper:", text.Printable(strings.TrimSuffix(line, "\n")))
-		}
-		os.Exit(failed)
-	}
-}
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -54,8 +28,51 @@ func rootCommand() *cobra.Command {
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl topokeeper"}
 	}
-	for _, command := range commands {
-		root.AddCommand(command())
-	}
+	root.AddCommand(
+		agentCommand(),
+		checkCommand(),
+		cleanupCommand(),
+		decisionsCommand(),
+		diffCommand(),
+		doctorCommand(),
+		enableNRICommand(),
+		explainCommand(),
+		podsCommand(),
+		policyCommand(),
+		topCommand(),
+		topologyCommand(),
+		versionCommand(),
+		webhookCommand(),
+	)
+	addUnlisted(root)
 	return root
+}
+
+// servers may take their time to stop after a signal. Any other command has stopWait.
+var servers = []string{"agent", "guard", "webhook"}
+
+const stopWait = 500 * time.Millisecond
+
+func main() {
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	root, args := rootCommand(), acceptNFD(os.Args)
+	if cmd, _, err := root.Find(args); err == nil && !slices.Contains(servers, cmd.Name()) {
+		// A read of standard input or of a named pipe does not end with the context.
+		context.AfterFunc(ctx, func() { time.AfterFunc(stopWait, func() { exit(context.Cause(ctx)) }) })
+	}
+	root.SetArgs(args)
+	if err := root.ExecuteContext(ctx); err != nil {
+		exit(err)
+	}
+}
+
+func exit(err error) {
+	status, printed := errors.AsType[exitStatus](err)
+	if !printed {
+		status = failed
+		for line := range strings.Lines(err.Error()) {
+			fmt.Fprintln(os.Stderr, "topokeeper:", text.Printable(strings.TrimSuffix(line, "\n")))
+		}
+	}
+	os.Exit(int(status))
 }

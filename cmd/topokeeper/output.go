@@ -1,73 +1,49 @@
 package main
 
 import (
-	"encoding/json"
-	"fmt"
 	"io"
-	"slices"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/yaml"
 
-	"github.com/topokeeper/topokeeper/internal/text"
+	formats "github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 )
 
-// output is the -o flag.
-type output struct {
-	format  string
-	allowed []string
+// These names serve the commands that do not import the package output yet.
+
+type exitStatus = formats.ExitStatus
+
+const failed = formats.Failed
+
+var commands []func() *cobra.Command
+
+func addUnlisted(root *cobra.Command) {
+	for _, command := range commands {
+		cmd := command()
+		if found, _, _ := root.Find([]string{cmd.Name()}); found == root {
+			root.AddCommand(cmd)
+		}
+	}
 }
 
-// outputFlag adds -o to cmd, with any formats that it has besides table, json and yaml.
+type output struct {
+	*formats.Format
+	format string
+}
+
+func (o *output) Set(name string) error {
+	err := o.Format.Set(name)
+	o.format = o.Name
+	return err
+}
+
 func outputFlag(cmd *cobra.Command, extra ...string) *output {
-	o := &output{format: "table", allowed: append([]string{"table", "json", "yaml"}, extra...)}
-	cmd.Flags().VarP(o, "output", "o", "output format: "+strings.Join(o.allowed, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(o.allowed, cobra.ShellCompDirectiveNoFileComp)))
+	o := &output{formats.Flag(cmd, extra...), "table"}
+	cmd.Flags().Lookup("output").Value = o
 	return o
 }
 
-func (o *output) String() string { return o.format }
-func (o *output) Type() string   { return "format" }
-
-func (o *output) Set(format string) error {
-	if !slices.Contains(o.allowed, format) {
-		return fmt.Errorf("use one of %s", strings.Join(o.allowed, ", "))
-	}
-	o.format = format
-	return nil
-}
-
-// print writes value as JSON or YAML, or calls human for the table format.
 func (o *output) print(w io.Writer, value any, human func() error) error {
-	switch o.format {
-	case "json":
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(value)
-	case "yaml":
-		data, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = w.Write(data)
-		}
-		return err
-	default:
-		return human()
-	}
+	return o.Print(w, value, human)
 }
 
-// printTable aligns rows, the first being the header. Cells may hold users' text.
-func printTable(w io.Writer, rows [][]string) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = text.Printable(cell)
-		}
-		if _, err := fmt.Fprintln(table, strings.Join(cells, "\t")); err != nil {
-			return err
-		}
-	}
-	return table.Flush()
-}
+func printTable(w io.Writer, rows [][]string) error { return formats.Table(w, rows) }

@@ -14,8 +14,6 @@ import (
 	"github.com/topokeeper/topokeeper/nrt"
 )
 
-func init() { commands = append(commands, podsCommand) }
-
 func podsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pods",

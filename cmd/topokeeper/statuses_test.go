@@ -5,114 +5,20 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/testscript"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/doctor"
-	"github.com/topokeeper/topokeeper/internal/ledgertest"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes/nodestest"
 	"github.com/topokeeper/topokeeper/internal/query"
-	"github.com/topokeeper/topokeeper/nrt"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/internal/query/client"
 )
 
-const gibibyte = ledgertest.Gi
-
-// running returns the status of a sound node on which every container runs where it should.
-func running(node ledgertest.Node) *query.Status {
-	status := &query.Status{Ledger: node.Ledger}
-	for _, name := range []string{query.SourceAPIServer, query.SourceCRI, query.SourceEBPF, query.SourceNRI, query.SourcePodResources, query.SourcePolicy, query.SourcePublisher} {
-		status.Sources = append(status.Sources, query.Source{Name: name, OK: true})
-	}
-	for _, pod := range node.Pods {
-		held := pod.Containers[0]
-		c := policies.Container{Name: held.Name, CPUs: held.CPUs, MemoryZones: []string{"node-0", "node-1"}, Settled: true}
-		if len(held.Memory) > 0 {
-			c.MemoryZones = []string{nrt.ZoneName(held.Memory[0].Zones[0])}
-		}
-		if c.CPUs == nil {
-			c.CPUs = []int{0, 1}
-		}
-		status.Containers = append(status.Containers, query.Container{Namespace: pod.Namespace, Pod: pod.Name, Live: true, Container: c})
-	}
-	return status
-}
-
-// sampleNodes are what the transcripts' command `agent NAME` serves, in $STATE.
-var sampleNodes = map[string]func() *query.Status{
-	"gpu": func() *query.Status {
-		return running(ledgertest.New("gpu-1", 2, 8, 4).
-			Hold("ml/train-a", 8, 32*gibibyte, 2, 0).Hold("ml/serve", 4, 8*gibibyte, 1, 1).Hold("ml/train-b", 6, 24*gibibyte, 1, 1).Hold("web/front", 0, 0, 0))
-	},
-	"grouped": func() *query.Status {
-		return running(ledgertest.New("db-1", 2, 8, 0).Under("restricted", "pod").Hold("shop/db", 20, 80*gibibyte, 0, 0, 1))
-	},
-	"huge": func() *query.Status {
-		return running(ledgertest.New("huge-1", 2, 128, 0).Hold("hpc/a", 100, 40*gibibyte, 0, 0).Hold("hpc/b", 33, gibibyte, 0, 1))
-	},
-	"many-zones": func() *query.Status {
-		node := ledgertest.New("gb200-1", 34, 4, 0).Under("restricted", "container")
-		for i := 2; i < len(node.Zones); i++ {
-			node.Zones[i].CPUs, node.Zones[i].Cores, node.Zones[i].Resources = nil, nil, map[string]nrt.Amount{"cpu": {}, "memory": {}}
-			node.Zones[0].Distances[i], node.Zones[1].Distances[i] = 80+i/18*40, 120-i/18*40
-		}
-		return running(node)
-	},
-	"standalone": func() *query.Status {
-		status := running(ledgertest.New("laptop", 1, 4, 0))
-		status.Ledger.Kubelet, status.Ledger.Zones[0].Reserved = nrt.Kubelet{}, nil
-		status.Containers = []query.Container{{Live: true, Container: policies.Container{Name: "redis", CPUs: []int{2, 3}}}}
-		return status
-	},
-	"stale": func() *query.Status {
-		status := running(ledgertest.New("old-1", 2, 4, 0))
-		status.Sources[4] = query.Source{Name: query.SourcePodResources, Detail: "connection refused"}
-		return status
-	},
-	"troubled": troubledNode,
-}
-
-func troubledNode() *query.Status {
-	node := ledgertest.New("edge-1", 2, 8, 1).Under("best-effort", "container").
-		Hold("t/drifted", 2, gibibyte, 0, 0).Hold("t/far-gpu", 2, gibibyte, 0, 0).Hold("t/intruder", 0, 0, 0).Hold("t/moved-memory", 2, gibibyte, 0, 1).
-		Hold("t/nic", 2, gibibyte, 0, 1).Hold("t/sound", 2, gibibyte, 0, 1).Hold("t/unpinned", 2, 0, 0, 1).Hold("t/unread", 2, gibibyte, 0, 1).
-		Hold("t/waiting", 0, 0, 0).Hold("t/x\x1b[2J", 2, 0, 0, 0)
-	nic := nrt.Device{Resource: "example.com/nic", ID: "vf0"}
-	node.Devices = append(node.Devices, nic, nrt.Device{Resource: "example.com/nic", ID: "vf1", Unhealthy: true})
-	node.Pods[1].Containers[0].Devices = node.Devices[1:2]
-	node.Pods[4].Containers[0].Devices = []nrt.Device{nic}
-	node.Pods[5].Containers[0].Claimed = []nrt.Claimed{{Claim: "c", Driver: "fpga.example.com", Pool: "edge-1", Device: "f0"}}
-	node.Pods[5].Containers[0].Memory = append(node.Pods[5].Containers[0].Memory, nrt.Block{Resource: "hugepages-1Gi", Bytes: gibibyte, Zones: []int{1}})
-	node.Zones[1].Resources["hugepages-1Gi"] = nrt.Amount{Capacity: 4 * gibibyte, Allocatable: 4 * gibibyte, Available: 3 * gibibyte}
-	node.Zones[1].KernelID = 8
-
-	status := running(node)
-	status.DRADevices = []policies.Device{
-		{Driver: "fpga.example.com", Pool: "edge-1", ID: "f0", Zones: []string{"node-1"}, Claim: "t/c"},
-		{Driver: "fpga.example.com", Pool: "edge-1", ID: "f1", Zones: []string{"node-1"}},
-	}
-	live := status.Containers
-	live[0].CPUs = []int{2, 3, 30}
-	live[2].CPUs, live[2].Overlaps = []int{0, 1, 2}, []policies.Overlap{{Owner: "t/drifted/main", CPUs: []int{2}}}
-	live[3].MemoryZones = []string{"node-0"}
-	live[6].Locality = &policies.Locality{Memory: map[string]float64{"node-0": 0.6, "node-1": 0.4}}
-	live[7].Live = false
-	status.Containers = slices.Delete(live, 8, 9)
-	status.Excluded.Resources = []string{"memory"}
-	status.Sources[1] = query.Source{Name: query.SourceCRI, Detail: "/run/containerd/containerd.sock: no such file; point --cri-socket at the runtime's socket"}
-	status.Sources[2] = query.Source{Name: query.SourceEBPF, Off: true}
-	status.Sources[3] = query.Source{Name: query.SourceNRI, Detail: "/var/run/nri/nri.sock: no such file; see topokeeper enable-nri"}
-	status.Sources[5] = query.Source{Name: query.SourcePolicy, Detail: "a.rego:3: unexpected eof\nb.rego:7: var x is unsafe"}
-	return status
-}
-
-// nodeTranscripts runs scripts against sampleNodes. UPDATE=1 rewrites the expected output.
+// nodeTranscripts runs scripts against nodestest.Samples. UPDATE=1 rewrites the expected output.
 func nodeTranscripts(t *testing.T, dir string) {
 	t.Helper()
 	transcripts(t, dir, testscript.Params{UpdateScripts: os.Getenv("UPDATE") != "", Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -122,10 +28,10 @@ func nodeTranscripts(t *testing.T, dir string) {
 			ts.Check(err)
 			ctx, stop := context.WithCancel(context.Background())
 			ts.Defer(func() { stop(); _ = os.RemoveAll(state) })
-			status, failed := sampleNodes[args[0]](), make(chan error, 1)
+			status, failed := nodestest.Samples[args[0]](), make(chan error, 1)
 			routes := map[string]func(context.Context) (any, error){query.StatusPath: func(context.Context) (any, error) { return status, nil }}
 			go func() { failed <- query.Serve(ctx, query.Server{StateDir: state, Routes: routes}) }()
-			for query.Ask[any](ctx, []query.Peer{query.Local(state)}, query.StatusPath)[0].Err != nil {
+			for client.Ask[any](ctx, []client.Peer{client.Local(state)}, query.StatusPath)[0].Err != nil {
 				select {
 				case err := <-failed:
 					ts.Fatalf("serving: %v", err)
@@ -147,61 +53,20 @@ func nodeTranscripts(t *testing.T, dir string) {
 	}})
 }
 
-func TestExplain(t *testing.T)  { nodeTranscripts(t, "explain") }
 func TestTopology(t *testing.T) { nodeTranscripts(t, "topology") }
 func TestPods(t *testing.T)     { nodeTranscripts(t, "pods") }
 func TestDoctor(t *testing.T)   { nodeTranscripts(t, "doctor") }
 
-// Several agents can be reached only through a cluster, so these views are given their answers directly.
 func TestManyNodes(t *testing.T) {
-	var answers []statusAnswer
 	var nodes []nodeTopology
 	var findings []doctor.Finding
-	for _, name := range []string{"grouped", "many-zones", "gpu", "huge", "standalone"} {
-		status := sampleNodes[name]()
-		if status.Ledger.Kubelet.Source != "" {
-			status.Ledger.Kubelet.Source = name
-		}
-		answers = append(answers, statusAnswer{Node: status.Ledger.Node, Value: *status})
+	for _, status := range nodestest.Many() {
 		nodes = append(nodes, nodeTopology{Ledger: status.Ledger, Largest: status.Ledger.Largest()})
 		findings = append(findings, (&doctor.Node{Name: status.Ledger.Node, Status: status}).Check(time.Now())...)
 	}
-	answers = append(answers, statusAnswer{Node: "down-1", Err: errors.New("its agent is Pending")})
-	source := nodeSource{local: true}
-	explanations := source.explain(t.Context(), []*corev1.Pod{ledgertest.Pod("ml/new", "main cpu=8 memory=8Gi")}, answers)
-
 	var got strings.Builder
-	if err := errors.Join(printTable(&got, topologyRows(nodes)), printExplanations(&got, explanations), printDiagnosis(&got, findings), explainStatus(explanations)); err != nil {
+	if err := errors.Join(printTable(&got, topologyRows(nodes)), printDiagnosis(&got, findings)); err != nil {
 		t.Fatal(err)
 	}
-	const golden = "testdata/many-nodes.txt"
-	if os.Getenv("UPDATE") != "" {
-		if err := os.WriteFile(golden, []byte(got.String()), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	want, err := os.ReadFile(golden)
-	if diff := cmp.Diff(string(want), got.String()); diff != "" || err != nil {
-		t.Errorf("%s: %v (-want +got):\n%s", golden, err, diff)
-	}
-}
-
-// FuzzManifestPods checks that whatever is accepted as a pod gets an answer that can be printed.
-func FuzzManifestPods(f *testing.F) {
-	f.Add(`{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {initContainers: [{resources: {limits: {cpu: 9, memory: 1.1Gi}}}], containers: [{resources: {limits: {cpu: 3, memory: 99Gi, hugepages-0: 1, nvidia.com/gpu: 3}}}]}}`)
-	f.Add(`{apiVersion: v1, kind: Pod, metadata: {name: "\e"}, spec: {resources: {limits: {cpu: 2}}, containers: [null, {name: "\e"}]}}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		pods, err := manifestPods([]string{"-"}, strings.NewReader(text), "default")
-		if err != nil {
-			return
-		}
-		for _, name := range []string{"gpu", "grouped", "troubled"} {
-			var out strings.Builder
-			source := nodeSource{local: true}
-			err := printExplanations(&out, source.explain(t.Context(), pods, []statusAnswer{{Value: *sampleNodes[name]()}}))
-			if err != nil || out.Len() == 0 || strings.Contains(out.String(), "\x1b") {
-				t.Errorf("printed %q, %v", &out, err)
-			}
-		}
-	})
+	nodestest.Golden(t, "testdata/many-nodes.txt", got.String())
 }

@@ -16,8 +16,6 @@ import (
 	"github.com/topokeeper/topokeeper/internal/query"
 )
 
-func init() { commands = append(commands, topCommand) }
-
 func topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top",

@@ -19,8 +19,6 @@ import (
 	"github.com/topokeeper/topokeeper/policies"
 )
 
-func init() { commands = append(commands, topologyCommand) }
-
 // nodeTopology is what topology prints of a node as JSON.
 type nodeTopology struct {
 	*nrt.Ledger

@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, versionCommand) }
-
 // stampedVersion is set by the Makefile and the Dockerfile.
 var stampedVersion string
 

@@ -90,7 +90,7 @@ func each[T any](peers []T, visit func(int, T)) {
 func get[T any](ctx context.Context, peer Peer, path string) Answer[T] {
 	answer := Answer[T]{Node: peer.Node}
 	header, body, err := peer.fetch(ctx, path)
-	if node := header.Get(nodeHeader); node != "" && peer.stateDir != "" {
+	if node := header.Get(NodeHeader); node != "" && peer.stateDir != "" {
 		answer.Node = node
 	}
 	if answer.Err = err; err == nil {

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -13,14 +12,8 @@ import (
 // DecisionsPath is the route at which a [policies.Page] of the log is served.
 const DecisionsPath = "/v1/decisions"
 
-// page returns one page of the peer's log. A state directory is read directly, so that no agent need run.
-func (p Peer) page(ctx context.Context, f policies.Filter) (policies.Page, error) {
-	if p.stateDir != "" {
-		return policies.ReadLog(ctx, p.stateDir, f)
-	}
-	answer := get[policies.Page](ctx, p, DecisionsPath+"?"+formatFilter(f))
-	return answer.Value, answer.Err
-}
+// DecisionsURL returns the path and query that ask for the decisions that match f.
+func DecisionsURL(f policies.Filter) string { return DecisionsPath + "?" + formatFilter(f) }
 
 // parameters maps each query parameter to its field of f.
 func parameters(f *policies.Filter) map[string]any {

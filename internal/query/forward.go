@@ -18,9 +18,6 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// Port is the port on a pod's loopback to which the command line forwards.
-const Port = 9444
-
 // forward connects to [Port] in the pod whose portforward subresource is target. It uses the
 // stream directly: a local listener, as kubectl has, would be open to this machine's other users.
 func forward(ctx context.Context, config *rest.Config, target *url.URL) (net.Conn, error) {

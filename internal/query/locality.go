@@ -34,6 +34,8 @@ type Hugepages struct {
 	// Missing is what the kubelet believes free and the kernel does not.
 	// It is absent unless the kubelet accounts for hugepages by zone.
 	Missing *int64 `json:"missing,omitempty"`
+	// Unpinned names, as "namespace/name", the pods that use these hugepages without the kubelet having charged them to a zone.
+	Unpinned []string `json:"unpinned,omitempty"`
 }
 
 // ContainerUsage is one container's counters. Each is absent if it cannot be had.

@@ -149,3 +149,12 @@ func merge(ctx context.Context, cursors []*cursor) iter.Seq[policies.Event] {
 		}
 	}
 }
+
+// page returns one page of the peer's log. A state directory is read directly, so that no agent need run.
+func (p Peer) page(ctx context.Context, f policies.Filter) (policies.Page, error) {
+	if p.stateDir != "" {
+		return policies.ReadLog(ctx, p.stateDir, f)
+	}
+	answer := get[policies.Page](ctx, p, DecisionsPath+"?"+formatFilter(f))
+	return answer.Value, answer.Err
+}

@@ -27,8 +27,11 @@ import (
 const (
 	// SocketName is the name of the socket in the state directory.
 	SocketName = "query.sock"
+	// Port is the port on a pod's loopback to which the command line forwards.
+	Port = 9444
+	// NodeHeader names, in each answer, the node that gave it.
+	NodeHeader = "Topokeeper-Node"
 
-	nodeHeader = "Topokeeper-Node"
 	// maxRequest bounds a request's line and headers.
 	maxRequest = 8 << 10
 	// maxAnswering bounds the answers held in memory at once. Other requests wait.
@@ -74,7 +77,7 @@ func Serve(ctx context.Context, s Server) error {
 				return err
 			}
 			// A node with a full disk is one that people will want to ask.
-			go cmp.Or(s.Logger, slog.Default()).Warn("queries are served on loopback only", "error", err)
+			cmp.Or(s.Logger, slog.Default()).Warn("queries are served on loopback only", "error", err)
 		}
 	}
 
@@ -113,7 +116,7 @@ func (s Server) handler() http.Handler {
 				return
 			}
 			if s.Log != nil {
-				w.Header().Set(nodeHeader, s.Log.Node())
+				w.Header().Set(NodeHeader, s.Log.Node())
 			}
 			value, err := answer(r)
 			if err == nil {

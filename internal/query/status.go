@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
@@ -23,6 +24,8 @@ const (
 	SourceEBPF          = "ebpf"
 	SourcePolicy        = "policy"
 	SourcePublisher     = "publisher"
+	// SourceHardware is not OK when optional files in sysfs are odd. The agent works all the same.
+	SourceHardware = "hardware"
 )
 
 // Status is all that an agent knows of its node at one moment.
@@ -35,11 +38,41 @@ type Status struct {
 	Object       *v1alpha2.NodeResourceTopology `json:"object,omitempty"`
 	Excluded     policies.Exclusions            `json:"excluded"`
 	InformerMode string                         `json:"informerMode"`
+	// FingerprintRule is the configuration's. It is empty from an agent that has no such key, and so follows master's rule.
+	FingerprintRule string `json:"fingerprintRule,omitempty"`
+	// KubeletRead is when the kubelet last listed its pods, or zero if it never has.
+	KubeletRead time.Time `json:"kubeletRead,omitzero"`
+	// PendingKubeletConfig says how the kubelet's file differs from what the kubelet started with, if it does.
+	PendingKubeletConfig string `json:"pendingKubeletConfig,omitempty"`
+	// ResourcesWithoutZone are the configuration's additions to the resources that have no NUMA node by nature.
+	ResourcesWithoutZone []string `json:"resourcesWithoutZone,omitempty"`
+	// Standby says that another agent on the node holds the lock, and publishes.
+	Standby bool `json:"standby,omitempty"`
+	// Denied are the containers of existing pods whose last creation was denied.
+	Denied []Denial `json:"denied,omitempty"`
 	// Containers are those that the runtime has created and not yet stopped.
 	Containers []Container `json:"containers,omitempty"`
 	// DRADevices are the devices in this node's ResourceSlices. Claim is "namespace/name" where one is in use.
 	DRADevices []policies.Device `json:"draDevices,omitempty"`
 	Sources    []Source          `json:"sources"`
+}
+
+// Source returns the state of the named source. It is the zero value if the agent has no such source.
+func (s *Status) Source(name string) Source {
+	for _, source := range s.Sources {
+		if source.Name == name {
+			return source
+		}
+	}
+	return Source{}
+}
+
+// Fault says why the named source is not being read, or returns "" if it is.
+func (s *Status) Fault(name string) string {
+	if source := s.Source(name); source.Name != "" && !source.OK {
+		return cmp.Or(source.Detail, "turned off")
+	}
+	return ""
 }
 
 // Container is a container as audit rules see it, with its live cpuset.
@@ -49,6 +82,14 @@ type Container struct {
 	// Live says that the cpuset and memory zones were read from the cgroup, not taken from the runtime.
 	Live bool `json:"live"`
 	policies.Container
+}
+
+// Denial is a container that rules keep from being created.
+type Denial struct {
+	Namespace string   `json:"namespace"`
+	Pod       string   `json:"pod"`
+	Container string   `json:"container"`
+	Rules     []string `json:"rules"`
 }
 
 // Source is the state of one thing that the agent depends on.

@@ -1,4 +1,4 @@
-package query
+package client
 
 import (
 	"context"
@@ -15,6 +15,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/topokeeper/topokeeper/internal/fanout"
+	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -39,7 +41,7 @@ func await(t *testing.T, what string, done func() bool) {
 }
 
 // serve starts a server that answers /name with name, and returns once it does.
-func serve(t *testing.T, name string, s Server) (stop func()) {
+func serve(t *testing.T, name string, s query.Server) (stop func()) {
 	t.Helper()
 	s.Routes = map[string]func(context.Context) (any, error){
 		"/name":  func(context.Context) (any, error) { return name, nil },
@@ -48,7 +50,7 @@ func serve(t *testing.T, name string, s Server) (stop func()) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
-	go func() { done <- Serve(ctx, s) }()
+	go func() { done <- query.Serve(ctx, s) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {
@@ -68,9 +70,9 @@ func openLog(t *testing.T, dir, node string) *policies.Log {
 
 func TestSocketPassesFromOneAgentToTheNext(t *testing.T) {
 	dir := stateDir(t)
-	socket := filepath.Join(dir, SocketName)
-	stopOld := serve(t, "old", Server{StateDir: dir})
-	stopNew := serve(t, "new", Server{StateDir: dir, Log: openLog(t, "", "gpu-1")})
+	socket := filepath.Join(dir, query.SocketName)
+	stopOld := serve(t, "old", query.Server{StateDir: dir})
+	stopNew := serve(t, "new", query.Server{StateDir: dir, Log: openLog(t, "", "gpu-1")})
 	stopOld()
 	if diff := cmp.Diff([]Answer[string]{{Node: "gpu-1", Value: "new"}}, Ask[string](t.Context(), []Peer{Local(dir)}, "/name")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
@@ -86,17 +88,17 @@ func TestSocketPassesFromOneAgentToTheNext(t *testing.T) {
 
 func TestErrorsAndLimits(t *testing.T) {
 	dir := stateDir(t)
-	serve(t, "a", Server{StateDir: dir, Log: openLog(t, dir, "a")})
+	serve(t, "a", query.Server{StateDir: dir, Log: openLog(t, dir, "a")})
 	for path, want := range map[string]string{
-		"/fails":                       "the kubelet is away",
-		"/unknown":                     "/unknown is not served",
-		"/huge":                        "larger than 32 MiB",
-		"/name":                        "unreadable answer",
-		DecisionsPath + "?limit=1001":  "1 to 1000",
-		DecisionsPath + "?since=today": "since: ",
-		DecisionsPath + "?colour=red":  `unknown filter "colour"`,
-		DecisionsPath + "?pod=" + strings.Repeat("p", 513):          "at most 512 bytes",
-		DecisionsPath + "?pod=" + strings.Repeat("p", 4*maxRequest): "431",
+		"/fails":                             "the kubelet is away",
+		"/unknown":                           "/unknown is not served",
+		"/huge":                              "larger than 32 MiB",
+		"/name":                              "unreadable answer",
+		query.DecisionsPath + "?limit=1001":  "1 to 1000",
+		query.DecisionsPath + "?since=today": "since: ",
+		query.DecisionsPath + "?colour=red":  `unknown filter "colour"`,
+		query.DecisionsPath + "?pod=" + strings.Repeat("p", 513):    "at most 512 bytes",
+		query.DecisionsPath + "?pod=" + strings.Repeat("p", 32<<10): "431",
 	} {
 		if err := get[policies.Page](t.Context(), Local(dir), path).Err; err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40s gave %v, want an error with %q", path, err, want)
@@ -109,13 +111,13 @@ func TestLoopback(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0", "9444"} {
-		if err := Serve(ended, Server{Loopback: address}); err == nil || !strings.Contains(err.Error(), "not a loopback address") {
+		if err := query.Serve(ended, query.Server{Loopback: address}); err == nil || !strings.Contains(err.Error(), "not a loopback address") {
 			t.Errorf("%q gave %v", address, err)
 		}
 	}
 
 	address := freeAddress(t)
-	serve(t, "a", Server{StateDir: stateDir(t), Loopback: address})
+	serve(t, "a", query.Server{StateDir: stateDir(t), Loopback: address})
 	for _, tc := range []struct {
 		method, host string
 		want         int
@@ -139,11 +141,11 @@ func TestLoopbackIsServedWithoutASocket(t *testing.T) {
 	if err := os.WriteFile(blocked, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := Serve(t.Context(), Server{StateDir: blocked}); err == nil || !strings.Contains(err.Error(), "must be writable") {
+	if err := query.Serve(t.Context(), query.Server{StateDir: blocked}); err == nil || !strings.Contains(err.Error(), "must be writable") {
 		t.Errorf("with no other listener it gave %v", err)
 	}
 	address := freeAddress(t)
-	go func() { _ = Serve(t.Context(), Server{StateDir: blocked, Loopback: address}) }()
+	go func() { _ = query.Serve(t.Context(), query.Server{StateDir: blocked, Loopback: address}) }()
 	peer := newPeer("a", func(context.Context) (net.Conn, error) { return net.Dial("tcp", address) })
 	await(t, "an answer", func() bool { return strings.Contains(get[string](t.Context(), peer, "/").Err.Error(), "not served") })
 }
@@ -162,11 +164,11 @@ func TestAskIsParallelAndBounded(t *testing.T) {
 	dialing, most, full := 0, 0, make(chan struct{})
 	release := sync.OnceFunc(func() { close(full) })
 	var peers []Peer
-	for i := range 3 * parallel {
+	for i := range 3 * fanout.Limit {
 		peers = append(peers, newPeer(string(rune(0x200-i)), func(context.Context) (net.Conn, error) {
 			mu.Lock()
 			dialing++
-			if most = max(most, dialing); most == parallel {
+			if most = max(most, dialing); most == fanout.Limit {
 				time.AfterFunc(20*time.Millisecond, release)
 			}
 			mu.Unlock()
@@ -178,21 +180,7 @@ func TestAskIsParallelAndBounded(t *testing.T) {
 		}))
 	}
 	answers := Ask[string](t.Context(), peers, "/name")
-	if most != parallel || answers[0].Node != peers[len(peers)-1].Node || !errors.Is(answers[0].Err, io.ErrClosedPipe) {
+	if most != fanout.Limit || answers[0].Node != peers[len(peers)-1].Node || !errors.Is(answers[0].Err, io.ErrClosedPipe) {
 		t.Errorf("%d were asked at once, and the first answer is %v", most, answers[0])
 	}
-}
-
-func FuzzParseFilter(f *testing.F) {
-	f.Add("id=a&namespace=b&pod=%26&rule=c&action=deny&at=node&since=2026-03-01T10:00:00.5%2B01:00&limit=3&before=9&after=2&oldest=1")
-	f.Fuzz(func(t *testing.T, query string) {
-		filter, err := parseFilter(query)
-		if err != nil {
-			return
-		}
-		again, err := parseFilter(formatFilter(filter))
-		if diff := cmp.Diff(filter, again); diff != "" || err != nil {
-			t.Errorf("%q does not survive a round trip: %v\n%s", query, err, diff)
-		}
-	})
 }

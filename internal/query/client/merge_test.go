@@ -1,4 +1,4 @@
-package query
+package client
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -36,7 +37,7 @@ func TestReadMergesByTimeAndNamesTheSilent(t *testing.T) {
 	for _, node := range []string{"a", "b", "c"} {
 		dir := stateDir(t)
 		logs, peers = append(logs, openLog(t, dir, node)), append(peers, remote(node, dir))
-		serve(t, node, Server{StateDir: dir, Log: logs[len(logs)-1]})
+		serve(t, node, query.Server{StateDir: dir, Log: logs[len(logs)-1]})
 	}
 	var all []string
 	random, start := rand.New(rand.NewPCG(1, 1)), time.Now()
@@ -60,7 +61,7 @@ func TestReadMergesByTimeAndNamesTheSilent(t *testing.T) {
 func TestFollowOutlastsARestart(t *testing.T) {
 	dir := stateDir(t)
 	log, peers := openLog(t, dir, "a"), []Peer{remote("a", dir)}
-	stop := serve(t, "a", Server{StateDir: dir, Log: log})
+	stop := serve(t, "a", query.Server{StateDir: dir, Log: log})
 	deny(t, log, "read", time.Now(), 0)
 
 	var mu sync.Mutex
@@ -88,7 +89,7 @@ func TestFollowOutlastsARestart(t *testing.T) {
 	stop()
 	awaitSeen("warning")
 	deny(t, log, "while away", time.Now().Add(-time.Hour), 0)
-	serve(t, "a", Server{StateDir: dir, Log: log})
+	serve(t, "a", query.Server{StateDir: dir, Log: log})
 	awaitSeen("while away")
 	cancel()
 	if err := <-done; err != nil {

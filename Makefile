@@ -17,7 +17,7 @@ image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env
 chart := deploy/helm/topokeeper
 lab := $(CURDIR)/test/lab/numa-lab
 
-.PHONY: build test demo integration e2e e2e-build lint generate image dist bench soak fuzz clean help
+.PHONY: build test demo integration baseline e2e e2e-build lint generate image dist bench soak fuzz clean help
 
 build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
@@ -29,7 +29,10 @@ demo: ## The agent on a simulated two-socket node
 	go run ./test/demo
 
 integration: ## Tests that need kube-apiserver and etcd (from PATH or KUBEBUILDER_ASSETS), helm, promtool or git
-	go test -count=1 -tags integration ./test/integration/...
+	go test -count=1 -tags integration ./test/integration/... ./test/release
+
+baseline: ## At a release: add what this checkout offers to the baselines of test/release, as RELEASE
+	go test -count=1 -tags integration ./test/release -record $(or $(RELEASE),$(error name the release: make baseline RELEASE=v1.2.0))
 
 e2e: e2e-build ## Tests in the lab, as root, after `test/lab/numa-lab setup`; RUN=<regexp> chooses some
 	trap '$(lab) down' EXIT; trap 'exit 130' INT TERM; \

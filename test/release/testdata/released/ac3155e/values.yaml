@@ -1,0 +1,143 @@
+image:
+  # `make image` builds this one. On a real cluster, push it and name your copy here.
+  repository: localhost/topokeeper
+  tag: dev
+  # sha256:..., used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# containerd, k3s, rke2 or crio. It chooses the default of cri.socket.
+platform: containerd
+
+crd:
+  # Install the NodeResourceTopology CRD, unless something else already has. Uninstalling keeps it.
+  install: true
+
+# false computes each node's object and writes none, so that another exporter can stay in charge.
+publish: true
+
+# The agent's and the webhook's --config. Changes apply without a restart.
+config: {}
+#  excludeList: {"*": [example.com/fpga]}
+#  rules: {single-zone: {action: deny}}
+
+# File names and their Rego. Changes apply without a restart.
+policies: {}
+
+# ConfigMaps of your own, in the release's namespace, in place of the two values above.
+existingConfig:
+  name: ""
+  key: config.yaml
+existingPolicies:
+  name: ""
+
+# OPA's own configuration, for bundles and decision-log sinks. It is kept in a Secret, as it can hold credentials.
+opaConfig: {}
+existingOPAConfig:
+  name: ""
+  key: opa.yaml
+
+# Empty leaves each at the program's default.
+policyTimeout: ""
+decisionLog:
+  size: ""
+  age: ""
+
+kubelet:
+  # The kubelet's --root-dir on the node.
+  dir: /var/lib/kubelet
+  # Mount all of it, read-only, for the kubelet's checkpoints, certificate and config.yaml.
+  # It also holds every pod's secrets. With false, only its pod-resources directory is mounted.
+  mountDir: true
+  # Where to read the kubelet's configuration. Empty means its configz endpoint.
+  configURI: ""
+
+nri:
+  # Checks containers before they are created.
+  enabled: true
+  socket: /var/run/nri/nri.sock
+  # The runtime's tolerate_missing_plugins_annotation. It lets our own pods start while the agent is a required plugin.
+  tolerationAnnotation: tolerate-missing-nri-plugins.noderesource.dev
+
+cri:
+  # Lists containers, also where NRI is off.
+  enabled: true
+  # Empty means the platform's.
+  socket: ""
+
+ebpf:
+  # Counts CPU time and migrations by zone. It adds the capabilities BPF and PERFMON, and needs NRI or CRI.
+  enabled: true
+
+agent:
+  # The node's directory for the decision log and the last good policies. It outlives the pod and the release.
+  stateDir: /var/lib/topokeeper
+  resources:
+    # No CPU limit: a throttled agent would delay every container start.
+    requests: {cpu: 50m, memory: 80Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: system-node-critical
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{operator: Exists}]
+  affinity: {}
+  # How many nodes may be without an agent during an upgrade.
+  maxUnavailable: 1
+  # Where SELinux is enforced, the node's sockets need a type such as spc_t.
+  seLinuxOptions: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+webhook:
+  enabled: false
+  replicas: 2
+  # Ignore lets a request through when the webhook does not answer; Fail refuses it.
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  # The release's own namespace is always skipped as well.
+  skipNamespaces: [kube-system]
+  # More kinds for your own rules, as the rules of a ValidatingWebhookConfiguration.
+  extraRules: []
+  # The API server's feature gates, where they differ from its version's defaults.
+  featureGates: {}
+  certManager:
+    # With false the chart makes the certificate, and keeps it across upgrades.
+    enabled: false
+    # Empty means a self-signed Issuer of the chart's own.
+    issuerRef: {}
+  resources:
+    requests: {cpu: 50m, memory: 80Mi}
+    limits: {memory: 256Mi}
+  priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+cleanup:
+  # After an uninstall, delete the objects that the agents published.
+  enabled: true
+
+# These need the Prometheus operator. Its Prometheus usually selects them by a label.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap that Grafana's sidecar finds by these labels.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

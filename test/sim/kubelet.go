@@ -26,6 +26,10 @@ type State struct {
 	// Unhealthy GPUs are not offered.
 	Unhealthy     []string
 	Policy, Scope string
+	// CPUOptions are the CPU manager's policy options, such as "full-pcpus-only": "true".
+	CPUOptions map[string]string
+	// NoCPUManager and NoMemoryManager turn a manager off, as it is by default in a real kubelet.
+	NoCPUManager, NoMemoryManager bool
 	// Throttled refuses every call. Starting answers with nothing, as a kubelet does before it has its pods.
 	Throttled, Starting bool
 	// ConfigzStatus, if set, is configz's answer in place of the configuration.

@@ -33,8 +33,15 @@ func listing(state State) *podresources.ListPodResourcesResponse {
 				continue
 			}
 			container := &podresources.ContainerResources{Name: c.Name}
-			for _, i := range order.Perm(len(c.CPUs)) {
-				container.CpuIds = append(container.CpuIds, int64(c.CPUs[i]))
+			if c.ClaimsCPUs {
+				device := &podresources.ClaimResource{DriverName: "dra.cpu", PoolName: "node", DeviceName: "cpudevnuma0"}
+				container.DynamicResources = []*podresources.DynamicResource{
+					{ClaimNamespace: pod.Namespace, ClaimName: pod.Name + "-cpus", ClaimResources: []*podresources.ClaimResource{device}},
+				}
+			} else {
+				for _, i := range order.Perm(len(c.CPUs)) {
+					container.CpuIds = append(container.CpuIds, int64(c.CPUs[i]))
+				}
 			}
 			if c.Memory > 0 {
 				container.Memory = []*podresources.ContainerMemory{{MemoryType: "memory", Size: uint64(c.Memory), Topology: inZone(c.Zone)}}
@@ -62,13 +69,15 @@ func (s Shape) offer(state State) *podresources.AllocatableResourcesResponse {
 	if state.Starting {
 		return response
 	}
-	for cpu := 1; cpu < s.Zones*s.CPUs; cpu++ {
+	for cpu := 1; cpu < s.Zones*s.CPUs && !state.NoCPUManager; cpu++ {
 		response.CpuIds = append(response.CpuIds, int64(cpu))
 	}
 	for zone := range s.Zones {
-		response.Memory = append(response.Memory,
-			&podresources.ContainerMemory{MemoryType: "memory", Size: uint64(AllocatableMemory(zone)), Topology: inZone(zone)},
-			&podresources.ContainerMemory{MemoryType: "hugepages-2Mi", Size: ZoneHugepages * 2 * Mi, Topology: inZone(zone)})
+		if !state.NoMemoryManager {
+			response.Memory = append(response.Memory,
+				&podresources.ContainerMemory{MemoryType: "memory", Size: uint64(AllocatableMemory(zone)), Topology: inZone(zone)},
+				&podresources.ContainerMemory{MemoryType: "hugepages-2Mi", Size: ZoneHugepages * 2 * Mi, Topology: inZone(zone)})
+		}
 		for n := range s.GPUs {
 			if id := GPUName(zone, n); !slices.Contains(state.Unhealthy, id) {
 				response.Devices = append(response.Devices, gpuEntry(id))

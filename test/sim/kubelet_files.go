@@ -14,11 +14,17 @@ const stagedSuffix = ".staged"
 type object = map[string]any
 
 func configuration(state State) object {
-	return object{
+	config := object{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
-		"topologyManagerPolicy": state.Policy, "topologyManagerScope": state.Scope,
-		"cpuManagerPolicy": "static", "cpuManagerReconcilePeriod": "500ms", "memoryManagerPolicy": "Static",
+		"topologyManagerPolicy": state.Policy, "topologyManagerScope": state.Scope, "cpuManagerReconcilePeriod": "500ms",
 	}
+	if !state.NoCPUManager {
+		config["cpuManagerPolicy"], config["cpuManagerPolicyOptions"] = "static", state.CPUOptions
+	}
+	if !state.NoMemoryManager {
+		config["memoryManagerPolicy"] = "Static"
+	}
+	return config
 }
 
 // files returns the contents of the kubelet's directory, in the real formats.
@@ -32,15 +38,17 @@ func (s Shape) files(state State) (map[string][]byte, error) {
 		entries[pod.UID][c.Name] = value
 	}
 	charged := make([]int64, s.Zones)
+	assignments := make([]int, s.Zones)
 	var devices []object
 	for _, pod := range pods {
 		for _, c := range pod.Containers {
-			if len(c.CPUs) > 0 {
+			if len(c.CPUs) > 0 && !c.ClaimsCPUs {
 				enter(cpus, pod, c, list(c.CPUs))
 			}
 			if c.Memory > 0 {
 				enter(memory, pod, c, []object{{"numaAffinity": []int{c.Zone}, "type": "memory", "size": c.Memory}})
 				charged[c.Zone] += c.Memory
+				assignments[c.Zone]++
 			}
 			if len(c.GPUs) > 0 {
 				ids := map[int][]string{}
@@ -54,7 +62,10 @@ func (s Shape) files(state State) (map[string][]byte, error) {
 	machine := map[int]object{}
 	for zone, bytes := range charged {
 		table := object{"total": ZoneMemory, "allocatable": AllocatableMemory(zone), "reserved": bytes, "free": AllocatableMemory(zone) - bytes}
-		machine[zone] = object{"memoryMap": object{"memory": table}, "cells": []int{zone}}
+		machine[zone] = object{"numberOfAssignments": assignments[zone], "memoryMap": object{"memory": table}, "cells": []int{zone}}
+	}
+	if state.NoMemoryManager {
+		clear(machine)
 	}
 	var healthy []string
 	for _, device := range s.offer(state).GetDevices() {

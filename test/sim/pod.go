@@ -22,6 +22,8 @@ type Container struct {
 	// Init marks a plain init container, which podresources does not list.
 	Init bool
 	CPUs []int
+	// ClaimsCPUs says that dra-driver-cpu pins it to CPUs, so that only the runtime knows them.
+	ClaimsCPUs bool
 	// Memory is pinned to Zone.
 	Memory int64
 	Zone   int

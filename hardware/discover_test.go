@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -114,12 +115,73 @@ func TestDiscoverNamesTheDamage(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		`cpu/online: no such file.*point --sysfs`:      {"unrelated": ""},
 		`node0/cpulist: bad list "0-x".*point --sysfs`: {nodeDir + "node0/cpulist": "0-x"},
-		`node0/distance: 2 distances for 1 zones`: {
-			nodeDir + "node0/cpulist": "0", nodeDir + "node0/distance": "10 20", nodeDir + "node0/meminfo": "MemTotal: 1 kB",
-		},
 	} {
 		if _, err := Discover(sysfsOf(t, files)); err == nil || !regexp.MustCompile(want).MatchString(err.Error()) {
 			t.Errorf("Discover: %v, want %s", err, want)
+		}
+	}
+}
+
+// twoZones is a whole tree, which ghw can read too.
+func twoZones() map[string]string {
+	files := map[string]string{nodeDir + "online": "0-1", nodeDir + "possible": "0-1", cpuDir + "online": "0-1"}
+	for id, distances := range []string{"10 21", "21 10"} {
+		node, cpu := fmt.Sprintf("%snode%d/", nodeDir, id), fmt.Sprintf("cpu%d", id)
+		files[node+"cpulist"], files[node+"distance"], files[node+"meminfo"] = strconv.Itoa(id), distances, fmt.Sprintf("Node %d MemTotal: 4096 kB", id)
+		for _, name := range []string{"nr", "free", "surplus"} {
+			files[node+"hugepages/hugepages-2048kB/"+name+"_hugepages"] = "1"
+		}
+		files[node+cpu] = "->../../cpu/" + cpu
+		files[cpuDir+cpu+"/topology/core_id"], files[cpuDir+cpu+"/topology/thread_siblings_list"] = "0", strconv.Itoa(id)
+	}
+	return files
+}
+
+func TestDistancesThatDoNotMatchTheOnlineZones(t *testing.T) {
+	for name, tc := range map[string]struct {
+		online, possible, row string
+		want                  [][]int
+		fault                 string
+	}{
+		"an offline node has a column": {"1", "0-1", "21 10", [][]int{{10}}, ""},
+		"a column is left over":        {"1", "0-7", "21 10", [][]int{{10}}, "node1/distance: 2 distances for 1 zones, so the zone's costs"},
+		"one row is short":             {"0-1", "0-1", "21", [][]int{{10, 21}, {0, 10}}, "node1/distance: 1 distances for 2 zones"},
+		"one row is not numbers":       {"0-1", "0-1", "far near", [][]int{{10, 21}, {0, 10}}, `node1/distance: bad distance "far"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			files := twoZones()
+			files[nodeDir+"online"], files[nodeDir+"possible"], files[nodeDir+"node1/distance"] = tc.online, tc.possible, tc.row
+			machine, err := Discover(sysfsOf(t, files))
+			var got [][]int
+			for _, zone := range machine.Zones {
+				got = append(got, zone.Distances)
+			}
+			faults := strings.Join(machine.Faults, "; ")
+			if err != nil || !cmp.Equal(got, tc.want) || !strings.Contains(faults, tc.fault) || tc.fault == "" && faults != "" {
+				t.Errorf("distances %v, faults %q, error %v; want %v and %q", got, faults, err, tc.want, tc.fault)
+			}
+		})
+	}
+}
+
+func TestNoOptionalFileIsFatal(t *testing.T) {
+	for name, content := range twoZones() {
+		if strings.HasSuffix(name, "cpulist") || strings.HasPrefix(content, "->") {
+			continue
+		}
+		for _, oddity := range []string{"->missing", "->.", "", "x", "-1", "0-99999999999", "Node 0 MemTotal:", ": :"} {
+			files := twoZones()
+			files[name] = oddity
+			machine, err := Discover(sysfsOf(t, files))
+			if err != nil || len(machine.Zones) != 2 {
+				t.Fatalf("with %q in %s: %+v, %v", oddity, name, machine, err)
+			}
+			for id, zone := range machine.Zones {
+				whole := zone.Memory == 4<<20 && !slices.Contains(zone.Distances, 0) && len(zone.Hugepages) == 1
+				if !cmp.Equal(zone.Cores, [][]int{{id}}) || len(zone.Distances) != 2 || !whole && len(machine.Faults) == 0 {
+					t.Errorf("with %q in %s: %+v, with the faults %q", oddity, name, zone, machine.Faults)
+				}
+			}
 		}
 	}
 }

@@ -7,6 +7,8 @@ package hardware
 type Machine struct {
 	// Zones is in ascending order of kernel ID.
 	Zones []Zone
+	// Faults names each optional sysfs file that could not be used, and what is unknown for that reason.
+	Faults []string
 }
 
 // Zone is one online NUMA node.
@@ -21,6 +23,6 @@ type Zone struct {
 	Memory int64
 	// Hugepages maps a page size in bytes to the number of pages.
 	Hugepages map[int64]int64
-	// Distances holds the distance to each of [Machine.Zones], in that order.
+	// Distances holds the distance to each of [Machine.Zones], in that order. Zero stands for one that is not known.
 	Distances []int
 }

@@ -1,6 +1,7 @@
 package hardware
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,8 +20,8 @@ type sysTree string
 
 func (s sysTree) path(name string) string { return filepath.Join(string(s), name) }
 
-func (s sysTree) zoneFile(id int, name string) string {
-	return s.path(fmt.Sprintf("devices/system/node/node%d/%s", id, name))
+func (s sysTree) zoneFile(kernelID int, name string) string {
+	return s.path(fmt.Sprintf("devices/system/node/node%d/%s", kernelID, name))
 }
 
 // read drops the NUL that old kernels append to some files.
@@ -34,11 +35,11 @@ func (s sysTree) list(path string) (cpuset.CPUSet, error) {
 	if err != nil {
 		return cpuset.New(), err
 	}
-	set, err := cpuset.Parse(text)
+	ids, err := ParseList(text)
 	if err != nil {
-		return set, fmt.Errorf("%s: bad list %q: %w", path, text, err)
+		return cpuset.New(), fmt.Errorf("%s: bad list %.40q", path, text)
 	}
-	return set, nil
+	return cpuset.New(ids...), nil
 }
 
 // listOrMask reads a CPU list, or on a kernel too old to have it, the hexadecimal mask.
@@ -64,11 +65,12 @@ func (s sysTree) listOrMask(list, mask string) (cpuset.CPUSet, error) {
 	return cpuset.New(cpus...), nil
 }
 
+// zoneIDs returns the kernel IDs of the online zones.
 func (s sysTree) zoneIDs() ([]int, error) {
 	dir := s.path("devices/system/node")
 	online, err := s.list(filepath.Join(dir, "online"))
 	ids := online.List()
-	if errors.Is(err, fs.ErrNotExist) {
+	if len(ids) == 0 { // Without a usable list, each node's directory shows that it is online.
 		var entries []os.DirEntry
 		entries, err = os.ReadDir(dir)
 		for _, entry := range entries {
@@ -85,57 +87,73 @@ func (s sysTree) zoneIDs() ([]int, error) {
 }
 
 // zoneCPUs returns a zone's online CPUs. Some architectures list the offline ones too.
-func (s sysTree) zoneCPUs(id int) ([]int, error) {
-	cpus, err := s.listOrMask(s.zoneFile(id, "cpulist"), s.zoneFile(id, "cpumap"))
+func (s sysTree) zoneCPUs(kernelID int) ([]int, error) {
+	cpus, err := s.listOrMask(s.zoneFile(kernelID, "cpulist"), s.zoneFile(kernelID, "cpumap"))
 	if err != nil {
 		return nil, err
 	}
 	online, err := s.list(s.path("devices/system/cpu/online"))
-	if errors.Is(err, fs.ErrNotExist) {
+	if err != nil || online.IsEmpty() {
 		return slices.DeleteFunc(cpus.List(), func(cpu int) bool {
 			state, _ := s.read(s.path(fmt.Sprintf("devices/system/cpu/cpu%d/online", cpu))) // A CPU that cannot go offline has no such file.
 			return state == "0"
 		}), nil
 	}
-	return cpus.Intersection(online).List(), err
+	return cpus.Intersection(online).List(), nil
 }
 
-func (s sysTree) zone(id int, cpus []int) (Zone, error) {
-	zone := Zone{KernelID: id, CPUs: cpus}
-	path := s.zoneFile(id, "distance")
+// distances returns a zone's distance to each of the online zones.
+func (s sysTree) distances(kernelID int, online []int) ([]int, error) {
+	path := s.zoneFile(kernelID, "distance")
 	text, err := s.read(path)
 	if err != nil {
-		return zone, err
-	}
-	for field := range strings.FieldsSeq(text) {
-		distance, err := strconv.Atoi(field)
-		if err != nil {
-			return zone, fmt.Errorf("%s: bad distance: %w", path, err)
-		}
-		zone.Distances = append(zone.Distances, distance)
-	}
-
-	path = s.zoneFile(id, "meminfo")
-	if text, err = s.read(path); err != nil {
-		return zone, err
-	}
-	_, total, _ := strings.Cut(text, "MemTotal:")
-	if _, err := fmt.Sscanf(total, "%d kB", &zone.Memory); err != nil {
-		return zone, fmt.Errorf("%s: no MemTotal: %w", path, err)
-	}
-	zone.Memory <<= 10
-
-	zone.Hugepages, err = s.hugepages(s.zoneFile(id, "hugepages"))
-	return zone, err
-}
-
-// hugepages takes a missing directory, as in a zone without memory, for no pages.
-func (s sysTree) hugepages(dir string) (map[int64]int64, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	var row []int
+	for field := range strings.FieldsSeq(text) {
+		distance, err := strconv.Atoi(field)
+		if err != nil || distance <= 0 {
+			return nil, fmt.Errorf("%s: bad distance %.20q", path, field)
+		}
+		row = append(row, distance)
+	}
+	if len(row) == len(online) {
+		return row, nil
+	}
+	// The row may also have a column for each node that is offline.
+	if possible, err := s.list(s.path("devices/system/node/possible")); err == nil && possible.Size() == len(row) && cpuset.New(online...).IsSubsetOf(possible) {
+		columns, distances := possible.List(), make([]int, len(online))
+		for position, other := range online {
+			distances[position] = row[slices.Index(columns, other)]
+		}
+		return distances, nil
+	}
+	return nil, fmt.Errorf("%s: %d distances for %d zones", path, len(row), len(online))
+}
+
+// memory returns a zone's MemTotal in bytes.
+func (s sysTree) memory(kernelID int) (int64, error) {
+	path := s.zoneFile(kernelID, "meminfo")
+	text, err := s.read(path)
+	if err != nil {
+		return 0, err
+	}
+	var kib int64
+	_, total, _ := strings.Cut(text, "MemTotal:")
+	if _, err := fmt.Sscanf(total, "%d kB", &kib); err != nil || kib < 0 {
+		return 0, fmt.Errorf("%s: no MemTotal", path)
+	}
+	return kib << 10, nil
+}
+
+// hugepages returns the sizes that it could read, beside an error for the others.
+// A missing directory, as in a zone without memory, means no pages.
+func (s sysTree) hugepages(dir string) (map[int64]int64, error) {
 	pages := map[int64]int64{}
+	entries, failed := os.ReadDir(dir)
+	if errors.Is(failed, fs.ErrNotExist) {
+		return pages, nil
+	}
 	for _, entry := range entries {
 		var kib int64
 		if _, err := fmt.Sscanf(entry.Name(), "hugepages-%dkB", &kib); err != nil {
@@ -143,19 +161,18 @@ func (s sysTree) hugepages(dir string) (map[int64]int64, error) {
 		}
 		path := filepath.Join(dir, entry.Name(), "nr_hugepages")
 		text, err := s.read(path)
-		if err != nil {
-			return nil, err
-		}
-		if pages[kib<<10], err = strconv.ParseInt(text, 10, 64); err != nil {
-			return nil, fmt.Errorf("%s: bad page count: %w", path, err)
+		if count, bad := strconv.ParseInt(text, 10, 64); bad == nil && count >= 0 {
+			pages[kib<<10] = count
+		} else {
+			failed = cmp.Or(failed, err, fmt.Errorf("%s: bad page count %.20q", path, text))
 		}
 	}
-	return pages, nil
+	return pages, failed
 }
 
 // cores groups cpus by their siblings. A CPU that names none is a core of its own.
-func (s sysTree) cores(cpus []int) ([][]int, error) {
-	var cores [][]int
+// So is one whose list is damaged, and the first such error is returned beside the cores.
+func (s sysTree) cores(cpus []int) (cores [][]int, failed error) {
 	left := cpuset.New(cpus...)
 	for _, cpu := range cpus {
 		if !left.Contains(cpu) {
@@ -163,12 +180,12 @@ func (s sysTree) cores(cpus []int) ([][]int, error) {
 		}
 		mask := s.path(fmt.Sprintf("devices/system/cpu/cpu%d/topology/thread_siblings", cpu))
 		siblings, err := s.listOrMask(mask+"_list", mask)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+		if !errors.Is(err, fs.ErrNotExist) {
+			failed = cmp.Or(failed, err)
 		}
 		core := siblings.Intersection(left).Union(cpuset.New(cpu))
 		cores = append(cores, core.List())
 		left = left.Difference(core)
 	}
-	return cores, nil
+	return cores, failed
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/containerd/nri/pkg/api"
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/topokeeper/topokeeper/policies"
@@ -75,6 +76,28 @@ func TestAgentFollowsTheKubeletThoughItsOutputIsBlocked(t *testing.T) {
 		zones := status.Object.Zones
 		return zones[0].Resources[0].Available.Value() == 5 && zones[1].Resources[0].Available.Value() == 7 && len(status.Containers) == 1
 	})
+}
+
+func TestAnAgentNeedsNoEngineLogOrPrinter(t *testing.T) {
+	node := startNode(t)
+	options := Options{Node: "n", Sysfs: node.Path("sys"), KubeletDir: node.Kubelet.Dir, PodResourcesSocket: node.Kubelet.Socket, NRISocket: node.Runtime.NRISocket}
+	once, err := New(t.Context(), options)
+	must(t, err)
+	must(t, once.Once(t.Context()))
+
+	agent, err := New(t.Context(), options)
+	must(t, err)
+	if agent.Ready() == nil {
+		t.Error("it is ready before it runs")
+	}
+	go agent.Run(t.Context())
+	eventually(t, "ready and connected", func() bool { return agent.Ready() == nil && len(node.Runtime.Syncs()) > 0 })
+	pod := node.Pinned("split", 2, 8) // A built-in rule warns of this.
+	must(t, errors.Join(node.Kubelet.Admit(pod), node.Runtime.Run(t.Context(), pod)))
+	eventually(t, "the container is in the status", func() bool { return len(agent.status().Containers) == 1 })
+	if panics := testutil.ToFloat64(agent.metrics.panics); panics != 0 {
+		t.Errorf("%v handlers panicked", panics)
+	}
 }
 
 func TestStandaloneAgentJudgesByTheRuntimesDevices(t *testing.T) {

@@ -11,29 +11,31 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/topokeeper/topokeeper/plugin/internal/containers"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/plugin/internal/snapshot"
+	"github.com/topokeeper/topokeeper/policies/decisionlog"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // excluder remembers the last evaluation of the exclude rules, so that a pass which changes none of their input costs none.
 type excluder struct {
 	revision string
-	input    *policies.ExcludeInput
-	result   policies.Exclusions
+	input    *input.ExcludeInput
+	result   input.Exclusions
 	failure  string
 }
 
-func (a *Agent) exclusions(ctx context.Context, s *snapshot) policies.Exclusions {
-	state, e := a.o.Engine.State(), &a.excluder
-	input := &policies.ExcludeInput{Node: s.node, Resources: s.ledger.ResourceNames(), Pods: []policies.Pod{}}
-	if state.ExcludesPods {
-		for _, pod := range s.ledger.Pods {
+func (a *Agent) exclusions(ctx context.Context, s *snapshot.Snapshot) input.Exclusions {
+	policy, e := a.o.Engine.State(), &a.excluder
+	in := &input.ExcludeInput{Node: s.Node, Resources: s.Ledger.ResourceNames(), Pods: []input.Pod{}}
+	if policy.ExcludesPods {
+		for _, pod := range s.Ledger.Pods {
 			known := containers.Pod{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
-			input.Pods = append(input.Pods, policyPod(known, s.reading.Pods[pod.Key()]))
+			in.Pods = append(in.Pods, *snapshot.Pod(known, s.Reading.Pods[pod.Key()], a.cluster.NamespaceLabels(pod.Namespace)))
 		}
 	}
-	if e.failure != "" || e.revision != state.Revision || !reflect.DeepEqual(e.input, input) {
+	if e.failure != "" || e.revision != policy.Revision || !reflect.DeepEqual(e.input, in) {
 		a.metrics.excludeEvaluations.Inc()
-		result, err := a.o.Engine.Exclude(ctx, input)
+		result, err := a.o.Engine.Exclude(ctx, in)
 		failure := ""
 		if err != nil {
 			failure = err.Error()
@@ -43,16 +45,18 @@ func (a *Agent) exclusions(ctx context.Context, s *snapshot) policies.Exclusions
 			}
 		}
 		if !slices.Equal(result.Resources, e.result.Resources) || !slices.Equal(result.Pods, e.result.Pods) {
-			a.o.Log.Note(policies.PathExclude, state.Revision, "", "", input, result)
+			if a.o.Log != nil {
+				a.o.Log.Note(decisionlog.PathExclude, policy.Revision, "", "", in, result)
+			}
 			a.warnOfExclusions(e.result.Resources, result.Resources)
 		}
-		*e = excluder{revision: state.Revision, input: input, result: result, failure: failure}
+		*e = excluder{revision: policy.Revision, input: in, result: result, failure: failure}
 	}
 
 	result := e.result
 	if a.o.OnlyNamespace != "" {
 		result.Pods = slices.Clone(result.Pods)
-		for _, pod := range s.ledger.Pods {
+		for _, pod := range s.Ledger.Pods {
 			if pod.Namespace != a.o.OnlyNamespace {
 				result.Pods = append(result.Pods, pod.Key())
 			}

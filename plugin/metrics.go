@@ -13,12 +13,10 @@ type metrics struct {
 	passSeconds, writeSeconds, admissionSeconds prometheus.Histogram
 	excludeEvaluations, panics                  prometheus.Counter
 	writes                                      *prometheus.CounterVec
-	findings                                    *prometheus.GaugeVec
-	lastAudit                                   prometheus.Gauge
 }
 
-func newMetrics(a *Agent) *metrics {
-	with := promauto.With(a.o.Metrics)
+func newMetrics(registry prometheus.Registerer) *metrics {
+	with := promauto.With(registry)
 	seconds := func(name, help string) prometheus.Histogram {
 		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.000125, 4, 9)})
 	}
@@ -35,12 +33,6 @@ func newMetrics(a *Agent) *metrics {
 		writes: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "topokeeper_publish_writes_total", Help: "Writes of the NodeResourceTopology, by result.",
 		}, []string{"result"}),
-		findings: with.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "topokeeper_audit_findings", Help: "Findings that held for running containers at the last audit.",
-		}, []string{"rule", "action"}),
-		lastAudit: with.NewGauge(prometheus.GaugeOpts{
-			Name: "topokeeper_audit_last_timestamp_seconds", Help: "When the last audit ended.",
-		}),
 	}
 	m.writes.WithLabelValues("ok")
 	m.writes.WithLabelValues("error")
@@ -56,22 +48,13 @@ func (m *metrics) wrote(took time.Duration, err error) {
 	}
 }
 
-func (m *metrics) audited(standing map[string]audited) {
-	m.findings.Reset()
-	for _, ofContainer := range standing {
-		for _, finding := range ofContainer.findings {
-			m.findings.WithLabelValues(finding.Rule, string(finding.Action)).Inc()
-		}
-	}
-	m.lastAudit.SetToCurrentTime()
-}
-
-// state reports on the agent's last snapshot when it is scraped.
-type state struct{ *Agent }
+// collector reports on the agent's last snapshot when it is scraped.
+type collector struct{ *Agent }
 
 var (
 	zoneLabels      = []string{"zone", "resource"}
 	readyDesc       = prometheus.NewDesc("topokeeper_ready", "1 if /readyz passes: the object is current and the policy is in force.", nil, nil)
+	inChargeDesc    = prometheus.NewDesc("topokeeper_in_charge", "1 if this agent publishes and evicts. It is 0 in a successor until its predecessor has left.", nil, nil)
 	sourceDesc      = prometheus.NewDesc("topokeeper_source_up", "1 if a source works. One that is turned off has no series.", []string{"source"}, nil)
 	containersDesc  = prometheus.NewDesc("topokeeper_containers", "Running containers that the agent knows of.", nil, nil)
 	excludedDesc    = prometheus.NewDesc("topokeeper_resource_excluded", "1 for each resource that is left out of the object.", []string{"resource"}, nil)
@@ -80,13 +63,13 @@ var (
 	availableDesc   = prometheus.NewDesc("topokeeper_zone_available", "CPUs, devices or bytes of a zone that no pod holds.", zoneLabels, nil)
 )
 
-func (state) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{readyDesc, sourceDesc, containersDesc, excludedDesc, capacityDesc, allocatableDesc, availableDesc} {
+func (collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{readyDesc, inChargeDesc, sourceDesc, containersDesc, excludedDesc, capacityDesc, allocatableDesc, availableDesc} {
 		out <- desc
 	}
 }
 
-func (a state) Collect(out chan<- prometheus.Metric) {
+func (a collector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 		// A label that is not valid text costs its own series, and not the scrape.
 		if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...); err == nil {
@@ -95,6 +78,7 @@ func (a state) Collect(out chan<- prometheus.Metric) {
 	}
 	oneIf := map[bool]int64{true: 1}
 	gauge(readyDesc, oneIf[a.Ready() == nil])
+	gauge(inChargeDesc, oneIf[a.handover.inCharge.Load()])
 	gauge(containersDesc, int64(len(a.containers.List())))
 	for _, source := range a.allSources() {
 		if !source.Off {
@@ -105,10 +89,10 @@ func (a state) Collect(out chan<- prometheus.Metric) {
 	for _, name := range s.excluded.Resources {
 		gauge(excludedDesc, 1, name)
 	}
-	if !s.known {
+	if !s.Known {
 		return
 	}
-	for _, zone := range s.ledger.Zones {
+	for _, zone := range s.Ledger.Zones {
 		for name, amount := range zone.Resources {
 			gauge(capacityDesc, amount.Capacity, zone.Name, name)
 			gauge(allocatableDesc, amount.Allocatable, zone.Name, name)

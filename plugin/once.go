@@ -19,10 +19,20 @@ const onceTimeout, probeTimeout = 15 * time.Second, 3 * time.Second
 
 // Once publishes or prints the object one time, in place of [Agent.Run].
 func (a *Agent) Once(ctx context.Context) error {
-	if state := a.o.Engine.State(); state.Err != nil {
-		return state.Err
+	policy := a.o.Engine.State()
+	if policy.Err != nil {
+		return policy.Err
 	}
-	s := a.settle(ctx, onceTimeout)
+	end := time.Now().Add(onceTimeout)
+	if policy.ExcludesPods { // The rule may read the labels of a pod's namespace.
+		watching, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go a.followNamespaces(watching)
+		for a.cluster.AwaitsNamespaces() && time.Now().Before(end) && wake.Sleep(ctx, 20*time.Millisecond) {
+			continue
+		}
+	}
+	s := a.passUntilCurrent(ctx, end)
 	switch {
 	case s.stale != nil:
 		return s.stale
@@ -33,9 +43,8 @@ func (a *Agent) Once(ctx context.Context) error {
 	return nil
 }
 
-// settle makes passes until one is whole, or the time is up.
-func (a *Agent) settle(ctx context.Context, timeout time.Duration) *snapshot {
-	end := time.Now().Add(timeout)
+// passUntilCurrent makes passes until every source has answered in one, or the time is up.
+func (a *Agent) passUntilCurrent(ctx context.Context, end time.Time) *state {
 	for backoff := kube.Backoff(); ; {
 		s := a.pass(ctx)
 		if s.stale == nil || time.Now().After(end) || !wake.Sleep(ctx, backoff.Step()) || a.kubelet.Wait(ctx) != nil {
@@ -48,12 +57,12 @@ func (a *Agent) settle(ctx context.Context, timeout time.Duration) *snapshot {
 func Probe(ctx context.Context, o Options) (*query.Status, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	o.NoPublish, o.Engine, o.Metrics = true, nil, nil
-	a, err := New(ctx, o)
+	o.NoPublish, o.Engine, o.Metrics, o.StateDir = true, nil, nil, ""
+	a, err := start(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	if s := a.settle(ctx, probeTimeout); errors.Is(s.stale, kube.ErrNotYet) {
+	if s := a.passUntilCurrent(ctx, time.Now().Add(probeTimeout)); errors.Is(s.stale, kube.ErrNotYet) {
 		a.sources.set(query.SourceAPIServer, "", s.stale)
 	}
 	if o.NRISocket != "" {

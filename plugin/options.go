@@ -29,20 +29,37 @@ type Options struct {
 	Sysfs, Cgroupfs    string
 	PodResourcesSocket string
 	KubeletDir         string
-	KubeletConfigURI   string
+	// DevicePluginsDir holds the device checkpoint. The default is in KubeletDir, or else where the kubelet always puts it.
+	DevicePluginsDir string
+	KubeletConfigURI string
+	// KubeletConfigFile is read when configz fails. The default is config.yaml in KubeletDir.
+	// KubeletConfigDir holds the drop-ins that are merged over a file.
+	KubeletConfigFile, KubeletConfigDir string
+	// KubeletCAFile holds further authorities for the kubelet's serving certificate.
+	KubeletCAFile string
+	// KubeletConfigViaProxy reads configz through the API server.
+	KubeletConfigViaProxy bool
 	// TokenFile, if it exists, holds the token for configz.
 	TokenFile            string
 	NRISocket, CRISocket string
 	EBPF                 bool
 	// NUMAAttributes are the attributes of a DRA device that may hold its NUMA node, in order.
 	NUMAAttributes []string
+	// KernelZoneNames numbers the zones by the kernel's IDs, and not by position.
+	KernelZoneNames bool
 
 	// The rest is not used by Probe.
 
+	// Engine has the built-in rules alone by default.
 	Engine *policies.Engine
 	// Reloaded signals each attempt of Engine to load its rules.
 	Reloaded <-chan struct{}
-	Log      *policies.Log
+	// Log may be nil.
+	Log *policies.Log
+	// StateDir is where the agents of a node meet, and keep what they know of the kubelet's configuration.
+	StateDir string
+	// Locked, if set, is closed once this agent alone may publish and evict.
+	Locked <-chan struct{}
 	// PolicyTimeout bounds the whole answer to the runtime.
 	PolicyTimeout time.Duration
 	// Resync and AuditInterval are the periods of reading and auditing without an event. Zero means never.
@@ -51,7 +68,7 @@ type Options struct {
 	NoPublish, NoFingerprint bool
 	// OnlyNamespace, if set, excludes the pods of all other namespaces.
 	OnlyNamespace string
-	// Print is given each new object that is not published. It may block, and then misses some.
+	// Print, if set, is given each new object that is not published. It may block, and then misses some.
 	Print func(*v1alpha2.NodeResourceTopology)
 
 	Logger  *slog.Logger

@@ -37,12 +37,11 @@ func BenchmarkChangeToObject(b *testing.B) {
 	}
 	machine, err := hardware.Discover(node.Path("sys"))
 	check(err)
-	reader, err := kubelet.NewReader(b.Context(), node.Kubelet.Socket, kubelet.ConfigSource{Dir: node.Kubelet.Dir}, func() {})
+	reader, err := kubelet.NewReader(b.Context(), kubelet.Options{Socket: node.Kubelet.Socket, Config: kubelet.ConfigSource{Dir: node.Kubelet.Dir}}, func() {})
 	check(err)
 	check(node.Kubelet.Admit(all...))
 	check(reader.Read(b.Context(), objects).Err)
 
-	var accountant nrt.Accountant
 	spent, rounds := map[string]time.Duration{}, 0
 	timed := func(step string, do func()) {
 		start := time.Now()
@@ -58,7 +57,7 @@ func BenchmarkChangeToObject(b *testing.B) {
 		timed("read", func() { read = reader.Read(b.Context(), objects) })
 		check(read.Err)
 		read.Reading.Machine, read.Reading.Pods = machine, objects
-		timed("account", func() { ledger = accountant.Account(&read.Reading) })
+		timed("account", func() { ledger = nrt.Account(&read.Reading) })
 		timed("build", func() { object, _ = nrt.Build(&read.Reading, ledger, nrt.Terms{}) })
 		timed("encode", func() { _, err = json.Marshal(object) })
 		check(err)

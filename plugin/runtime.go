@@ -5,6 +5,8 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"errors"
+	"syscall"
 	"time"
 
 	"github.com/topokeeper/topokeeper/internal/query"
@@ -27,11 +29,12 @@ func (a *Agent) serveNRI(ctx context.Context) {
 		Admit: a.admit, Hint: a.runtimeEvent.Raise, Panicked: a.metrics.panics.Inc,
 		State: func(runtime string, err error) {
 			if was := a.sources.ok(query.SourceNRI); err == nil {
-				a.auditNow.Raise()
+				a.auditor.AuditAll()
 			} else if was {
-				a.relist.Raise()
+				a.listContainers.Raise()
 			}
 			a.sources.set(query.SourceNRI, runtime, err)
+			a.handover.judging.Store(err == nil || errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED))
 		},
 	}
 	plugin.Run(ctx)
@@ -50,7 +53,7 @@ func (a *Agent) pollCRI(ctx context.Context) {
 			return
 		}
 		if err == nil && !a.sources.ok(query.SourceCRI) {
-			a.auditNow.Raise()
+			a.auditor.AuditAll()
 		}
 		a.sources.set(query.SourceCRI, runtime, err)
 
@@ -64,22 +67,30 @@ func (a *Agent) pollCRI(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.relist:
+		case <-a.listContainers:
 		case <-jittered(period - criGap):
 		}
 	}
 }
 
+func (a *Agent) onContainersChanged() {
+	a.containersChanged.Raise()
+	a.auditor.AuditChanged()
+	if a.current.Load().ClaimsCPUs { // Only the runtime knows those CPUs.
+		a.wake.Raise()
+	}
+}
+
 // followContainers keeps the counters on the running containers.
 func (a *Agent) followContainers(ctx context.Context) {
-	for a.refollow.Wait(ctx) {
-		a.follow()
+	for a.containersChanged.Wait(ctx) {
+		a.running()
 		wake.Sleep(ctx, followGap)
 	}
 }
 
-// follow returns the running containers, once their cgroups can be asked for.
-func (a *Agent) follow() []*containers.Container {
+// running returns the running containers, once their cgroups can be asked for.
+func (a *Agent) running() []*containers.Container {
 	a.following.Lock()
 	defer a.following.Unlock()
 	running := a.containers.List()

@@ -19,18 +19,25 @@ type sources struct {
 	byName map[string]query.Source
 }
 
-func newSources(logger *slog.Logger) *sources {
-	return &sources{logger: logger, byName: map[string]query.Source{}}
-}
-
-func (s *sources) declare(name string, on bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	source := query.Source{Name: name, Off: !on}
-	if on {
-		source.Detail = errStarting.Error()
+func newSources(o Options) *sources {
+	s := &sources{logger: o.Logger, byName: map[string]query.Source{}}
+	for name, on := range map[string]bool{
+		query.SourceHardware:      true,
+		query.SourcePodResources:  true,
+		query.SourceKubeletConfig: true,
+		query.SourceCheckpoints:   o.KubeletDir != "",
+		query.SourceAPIServer:     o.Cluster != nil,
+		query.SourceNRI:           o.NRISocket != "",
+		query.SourceCRI:           o.CRISocket != "",
+		query.SourcePolicy:        o.Engine != nil,
+		query.SourcePublisher:     o.Cluster != nil && !o.NoPublish,
+	} {
+		s.byName[name] = query.Source{Name: name, Off: true}
+		if on {
+			s.byName[name] = query.Source{Name: name, Detail: errStarting.Error()}
+		}
 	}
-	s.byName[name] = source
+	return s
 }
 
 // set ignores a source that is off.

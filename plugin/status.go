@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/topokeeper/topokeeper/internal/query"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/internal/ruleinput"
+	"github.com/topokeeper/topokeeper/plugin/internal/containers"
 )
 
 // stuckAfter is well above the sum of a pass's timeouts.
@@ -28,44 +29,65 @@ func (a *Agent) Healthy() error {
 }
 
 // Ready says why the published object may be out of date, or why rules are missing.
+// An agent that waits for another to leave is ready once it could take over.
 func (a *Agent) Ready() error {
-	stale := cmp.Or(a.Healthy(), a.current.Load().stale)
-	if stale == nil && a.publisher != nil {
-		stale = a.publisher.Err()
+	inCharge := a.handover.inCharge.Load()
+	err := cmp.Or(a.Healthy(), a.current.Load().stale)
+	if err == nil && inCharge && a.publisher != nil {
+		err = a.publisher.Err()
 	}
-	if stale != nil {
-		stale = fmt.Errorf("the NodeResourceTopology is stale: %w", stale)
+	if err != nil {
+		err = fmt.Errorf("the NodeResourceTopology is stale: %w", err)
+	} else if !inCharge {
+		err = a.readyToTakeOver()
 	}
-	if state := a.o.Engine.State(); !state.Ready {
-		return errors.Join(stale, fmt.Errorf("the policy is not in force: %w", state.Err))
+	if policy := a.o.Engine.State(); !policy.Ready {
+		return errors.Join(err, fmt.Errorf("the policy is not in force: %w", policy.Err))
 	}
-	return stale
+	return err
 }
 
 // Routes returns what the agent serves on the query API, by path.
 func (a *Agent) Routes() map[string]func(context.Context) (any, error) {
 	return map[string]func(context.Context) (any, error){
-		query.StatusPath:   func(context.Context) (any, error) { return a.status(), nil },
-		query.LocalityPath: a.locality.Report,
+		query.StatusPath:      func(context.Context) (any, error) { return a.status(), nil },
+		query.LocalityPath:    a.locality.Report,
+		ruleinput.RunningPath: func(context.Context) (any, error) { return a.inputs(), nil },
 	}
 }
 
 func (a *Agent) status() *query.Status {
 	s := a.current.Load()
+	ledger := *s.Ledger
+	ledger.Counted = s.counted
 	status := &query.Status{
-		Version: a.o.Version, Time: time.Now(), Ledger: s.ledger, Object: s.object, Excluded: s.excluded,
-		InformerMode: "Dedicated", Sources: a.allSources(), DRADevices: a.dra.All(s.zoneName),
+		Version: a.o.Version, Time: time.Now(), Ledger: &ledger, Object: s.object, Excluded: s.excluded,
+		InformerMode: "Dedicated", Sources: a.allSources(), DRADevices: a.dra.All(s.ZoneName),
+		KubeletRead: s.kubeletRead, PendingKubeletConfig: s.pendingConfig,
 	}
 	if a.o.Engine != nil {
-		status.InformerMode = a.o.Engine.State().InformerMode
+		policy := a.o.Engine.State()
+		status.InformerMode, status.FingerprintRule, status.Standby = policy.InformerMode, policy.FingerprintRule, !a.handover.inCharge.Load()
 	}
-	for _, c := range a.follow() {
-		running := a.asRunning(c)
-		input, _ := a.input(s, policies.AtAudit, running)
-		status.Containers = append(status.Containers, query.Container{Namespace: c.Pod.Namespace, Pod: c.Pod.Name, Live: running.live, Container: *input.Container})
+	for _, c := range a.runningByName() {
+		in, live := a.runningInput(s.Snapshot, c)
+		status.Containers = append(status.Containers, query.Container{Namespace: c.Pod.Namespace, Pod: c.Pod.Name, Live: live, Container: *in.Container})
 	}
-	slices.SortFunc(status.Containers, func(a, b query.Container) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Name, b.Name))
-	})
 	return status
+}
+
+func (a *Agent) inputs() *ruleinput.Running {
+	s := a.current.Load()
+	all := &ruleinput.Running{Node: s.Node}
+	for _, c := range a.runningByName() {
+		in, _ := a.runningInput(s.Snapshot, c)
+		all.Add(in)
+	}
+	return all
+}
+
+func (a *Agent) runningByName() []*containers.Container {
+	return slices.SortedFunc(slices.Values(a.running()), func(a, b *containers.Container) int {
+		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name), cmp.Compare(a.Name, b.Name))
+	})
 }

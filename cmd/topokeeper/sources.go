@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"net"
 	"os"
 	"strings"
@@ -30,12 +31,38 @@ func sourceFlags(cmd *cobra.Command) *plugin.Options {
 	flags.StringVar(&o.KubeletDir, "kubelet-state-dir", "/var/lib/kubelet", `the kubelet's directory, for its checkpoints, certificate and config.yaml; "" turns it off`)
 	flags.StringVar(&o.KubeletConfigURI, "kubelet-config-uri", o.KubeletConfigURI,
 		"https:// URL of the kubelet's configz, or file:// path of its configuration or drop-ins (default https://$NODE_ADDRESS:10250/configz)")
+	flags.StringVar(&o.KubeletConfigFile, "kubelet-config-file", "", "the kubelet's configuration file, read if configz fails (default: config.yaml in --kubelet-state-dir)")
+	flags.StringVar(&o.KubeletConfigDir, "kubelet-config-dir", "", "the kubelet's directory of drop-ins, merged over its configuration file")
+	flags.StringVar(&o.KubeletCAFile, "kubelet-ca-file", "", "file of further authorities for the kubelet's serving certificate")
+	flags.BoolVar(&o.KubeletConfigViaProxy, "kubelet-config-via-proxy", false, "read configz through the API server, which needs get on nodes/proxy")
+	flags.StringVar(&o.DevicePluginsDir, "device-plugins-dir", "",
+		"directory of the kubelet's device checkpoint (default: device-plugins in --kubelet-state-dir, or else in /var/lib/kubelet)")
+	flags.Var((*zoneNames)(&o.KernelZoneNames), "zone-names", "number the zones by position, as scheduler-plugins needs, or by the kernel's IDs: position or kernel")
 	flags.StringVar(&o.TokenFile, "api-auth-token-file", "", "file with the token for configz (default: the cluster credentials)")
 	flags.StringVar(&o.Sysfs, "sysfs", "/sys", "the host's sysfs")
 	flags.StringVar(&o.Cgroupfs, "cgroupfs", "/sys/fs/cgroup", "the host's cgroup file system")
 	flags.BoolVar(&o.EBPF, "ebpf", true, "count CPU time and migrations by zone with eBPF")
 	flags.StringSliceVar(&o.NUMAAttributes, "dra-numa-attributes", policies.DefaultNUMAAttributes(), "DRA device attributes that hold a NUMA node, in the order to try them")
 	return o
+}
+
+// zoneNames is true for the kernel's IDs.
+type zoneNames bool
+
+func (*zoneNames) Type() string { return "string" }
+
+func (z *zoneNames) String() string {
+	if *z {
+		return "kernel"
+	}
+	return "position"
+}
+
+func (z *zoneNames) Set(value string) error {
+	if *z = value == "kernel"; z.String() != value {
+		return errors.New("use position or kernel")
+	}
+	return nil
 }
 
 // socketPath also takes the unix:// form that the kubelet and crictl use.

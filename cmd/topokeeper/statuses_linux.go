@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/plugin"
@@ -23,7 +24,8 @@ func (s *nodeSource) addProbe() {
 		// Only doctor has a use for loading the eBPF program.
 		options.EBPF = options.EBPF && s.cmd.Name() == "doctor"
 		options.Logger = slog.New(slog.DiscardHandler)
-		if options.Cluster, err = clusterIfAny(s.kubeconfig); err != nil {
+		options.Cluster, err = s.kubeconfig.loader().ClientConfig()
+		if absent := clientcmd.IsEmptyConfig(err) && s.kubeconfig.rules.ExplicitPath == ""; err != nil && !absent {
 			return nil, err
 		}
 		return plugin.Probe(ctx, *options)

@@ -10,13 +10,13 @@ import (
 
 	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/nrt"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // Node returns what rules see of a node. Either argument may be nil.
 // Of the ledger it reads the node's name, the kubelet's settings and the zones.
-func Node(object *corev1.Node, ledger *nrt.Ledger) *policies.Node {
-	node := &policies.Node{Zones: []policies.Zone{}}
+func Node(object *corev1.Node, ledger *nrt.Ledger) *input.Node {
+	node := &input.Node{Zones: []input.Zone{}}
 	if ledger != nil {
 		addLedger(node, ledger)
 	}
@@ -26,7 +26,7 @@ func Node(object *corev1.Node, ledger *nrt.Ledger) *policies.Node {
 	return node
 }
 
-func addLedger(node *policies.Node, ledger *nrt.Ledger) {
+func addLedger(node *input.Node, ledger *nrt.Ledger) {
 	node.Name = ledger.Node
 	node.TopologyManagerPolicy, node.TopologyManagerScope = ledger.Kubelet.TopologyPolicy, ledger.Kubelet.TopologyScope
 	node.CPUManagerPolicy, node.MemoryManagerPolicy = ledger.Kubelet.CPUPolicy, ledger.Kubelet.MemoryPolicy
@@ -37,18 +37,18 @@ func addLedger(node *policies.Node, ledger *nrt.Ledger) {
 				distances[ledger.Zones[position].Name] = distance
 			}
 		}
-		node.Zones = append(node.Zones, policies.Zone{
+		node.Zones = append(node.Zones, input.Zone{
 			Name: zone.Name, KernelID: zone.KernelID, Distances: distances,
 			CPUCount: len(zone.CPUs), AllocatableCPUs: len(zone.CPUs) - len(zone.Reserved),
 		})
 	}
 }
 
-func addObject(node *policies.Node, object *corev1.Node) {
+func addObject(node *input.Node, object *corev1.Node) {
 	node.Name, node.Unschedulable = object.Name, object.Spec.Unschedulable
 	node.Labels, node.Annotations = nilIfEmpty(object.Labels), nilIfEmpty(kube.WithoutLastApplied(object.Annotations))
 	for _, taint := range object.Spec.Taints {
-		seen := policies.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)}
+		seen := input.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)}
 		if taint.TimeAdded != nil {
 			seen.TimeAdded = taint.TimeAdded.UTC().Format(time.RFC3339)
 		}

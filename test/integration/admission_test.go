@@ -9,7 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/input"
 	"github.com/topokeeper/topokeeper/test/sim"
 )
 
@@ -76,16 +78,20 @@ func TestRulesSeeTheContainersPlacement(t *testing.T) {
 	pod = r.admit(pod)
 	r.awaitAvailable(sim.GPU, 2, 1)
 	r.awaitCounted("train")
+	r.awaitStatus("the pod is admitted", func(s *query.Status) error { return differ(false, s.Ledger.Pods[0].Admitting) })
 	must(t, r.Runtime.Run(r.ctx, pod))
 
 	got := r.awaitVerdicts("train", policies.AtNode, 1)[0]
+	asked := map[string]string{"cpu": "2", "memory": "1Gi", sim.GPU: "1"}
 	must(t, differ(&policies.Container{
 		Name: "app", Image: "localhost/app:1", CPUs: []int{2, 3}, CPUZones: []string{"node-0"}, MemoryZones: []string{"node-0"},
-		Exclusive: new(true), AssignedCPUs: []int{2, 3},
+		Type: "app", Resources: &input.Resources{Requests: asked, Limits: asked}, PinnedMemory: map[string]map[string]string{"node-0": {"memory": "1Gi"}},
+		Exclusive: new(true), AssignedCPUs: []int{2, 3}, EntitledCPUs: 2, SharesCore: new(false),
 		Devices: []policies.Device{{Resource: sim.GPU, ID: "gpu-1-0", Zone: "node-1", Zones: []string{"node-1"}}},
 	}, got.Input.Container))
 	must(t, differ(&policies.Pod{
 		Namespace: r.name, Name: "train", UID: pod.UID, QOS: "Guaranteed", NodeSelector: map[string]string{}, Claims: []string{},
+		NamespaceLabels: map[string]string{"kubernetes.io/metadata.name": r.name},
 	}, got.Input.Pod))
 	must(t, differ(policies.Warn, got.Result.Action))
 	r.awaitEvent("train", "PolicyWarning", "gpu-1-0")

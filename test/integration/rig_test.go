@@ -61,6 +61,8 @@ func newRig(t *testing.T, server *apiserver.Server) *rig {
 	t.Cleanup(r.gate.Close)
 	must(t, apiserver.WriteKubeconfig(r.gate.Config, r.Path("kubeconfig")))
 	must(t, os.Mkdir(r.Path("policies"), 0o755))
+	must(t, os.Mkdir(r.Path("cgroup"), 0o755))
+	r.write("cgroup/cgroup.controllers", "")
 	_, err = server.AddNode(r.ctx, r.name)
 	must(t, err)
 	_, err = server.Core.Namespaces().Create(r.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.name}}, metav1.CreateOptions{})

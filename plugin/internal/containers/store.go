@@ -83,6 +83,7 @@ func (s *Store) set(id string, container *Container) {
 	if container == nil {
 		delete(s.byID, id)
 	} else {
+		s.sharePod(container)
 		s.byID[id] = container
 	}
 	if s.touched != nil {
@@ -90,6 +91,17 @@ func (s *Store) set(id string, container *Container) {
 	}
 	s.mu.Unlock()
 	s.changed()
+}
+
+// sharePod points a new container at the annotations that the store has for its pod already.
+// Every event carries a copy of its own, and they may take 256 kB. The caller holds the lock.
+func (s *Store) sharePod(container *Container) {
+	for _, other := range s.byID {
+		if other.Pod.UID == container.Pod.UID && maps.Equal(other.Pod.Annotations, container.Pod.Annotations) {
+			container.Pod.Annotations = other.Pod.Annotations
+			return
+		}
+	}
 }
 
 func (s *Store) get(id string) *Container {
@@ -125,6 +137,11 @@ func (s *Store) resync(list func() (map[string]*Container, error)) error {
 		}
 	}
 	if !maps.Equal(listed, s.byID) {
+		for id, container := range listed {
+			if s.byID[id] != container {
+				s.sharePod(container)
+			}
+		}
 		s.byID = listed
 		s.changed()
 	}

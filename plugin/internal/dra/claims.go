@@ -18,6 +18,7 @@ import (
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/topokeeper/topokeeper/internal/kube"
+	"github.com/topokeeper/topokeeper/internal/ruleinput"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -45,7 +46,7 @@ func (t *Tracker) Observe(pods []*corev1.Pod) {
 	defer t.mu.Unlock()
 	present := map[types.UID]bool{}
 	for _, pod := range pods {
-		names := ClaimNames(pod)
+		names := ruleinput.ClaimNames(pod)
 		if len(names) == 0 || kube.Finished(pod) {
 			continue
 		}

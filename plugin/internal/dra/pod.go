@@ -6,19 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
+	"github.com/topokeeper/topokeeper/internal/ruleinput"
 	"github.com/topokeeper/topokeeper/policies"
 )
-
-// ClaimNames returns the names of those of a pod's ResourceClaims that exist. It is never nil.
-func ClaimNames(pod *corev1.Pod) []string {
-	names := []string{}
-	for name := range resourceclaim.PodClaims(pod) {
-		if !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
 
 // use is a container's use of one request of a claim or, if request is empty, of all.
 type use struct{ claim, request string }
@@ -38,10 +28,11 @@ func claimsIn(uses []use) []string {
 
 // usesOf returns what a container uses. Known is false while a claim from a template has no name.
 func usesOf(pod *corev1.Pod, container string) (uses []use, known bool) {
-	if pod == nil {
-		return nil, false
+	spec, _ := ruleinput.Spec(pod, container)
+	if spec == nil {
+		return nil, pod != nil
 	}
-	for _, wanted := range containerClaims(pod, container) {
+	for _, wanted := range spec.Resources.Claims {
 		i := slices.IndexFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == wanted.Name })
 		if i < 0 {
 			return nil, false
@@ -62,15 +53,4 @@ func usesOf(pod *corev1.Pod, container string) (uses []use, known bool) {
 		}
 	}
 	return uses, true
-}
-
-func containerClaims(pod *corev1.Pod, name string) []corev1.ResourceClaim {
-	for _, containers := range [...][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-		for i := range containers {
-			if containers[i].Name == name {
-				return containers[i].Resources.Claims
-			}
-		}
-	}
-	return nil
 }

@@ -19,40 +19,59 @@ const (
 	deviceDir  = "device-plugins"
 	deviceFile = "kubelet_internal_checkpoint"
 
+	fixedDeviceDir = "/var/lib/kubelet/" + deviceDir
+
 	maxFile = 64 << 20
 )
 
 // checkpoints reads the kubelet's state files. They are private formats: it
 // takes only the fields that it needs, and ignores the checksums.
 type checkpoints struct {
-	// dir is the kubelet's directory. If it is empty, there are no checkpoints.
-	dir string
+	// dir is the kubelet's directory, and deviceDir that of its device plugins. Without the first there are no checkpoints.
+	dir, deviceDir string
 
-	files  [3]parsedFile
-	cpus   entries[map[string][]int]
-	memory entries[map[string][]nrt.Block]
+	cpuFile, memoryFile, deviceFile parsedFile
+	cpus                            entryCache[map[string][]int]
+	memory                          entryCache[map[string][]nrt.Block]
 }
 
+// parsedFile is the last content of a file, which is nil while the file is missing, and what came of parsing it.
 type parsedFile struct {
 	data  []byte
 	value nrt.Checkpoints
 	err   error
 }
 
-// read returns what could be read, beside an error for the rest. A missing file is no error.
-func (c *checkpoints) read() (nrt.Checkpoints, error) {
+// findDeviceDir returns where the device checkpoint is. The kubelet ignores its --root-dir for this
+// one file, so the directory is under dir only if dir is /var/lib/kubelet or a mount of it.
+func findDeviceDir(dir string) string {
+	if _, err := os.Stat(filepath.Join(dir, deviceDir)); err != nil {
+		if _, err := os.Stat(fixedDeviceDir); err == nil {
+			return fixedDeviceDir
+		}
+	}
+	return filepath.Join(dir, deviceDir)
+}
+
+// read returns what could be read, beside an error for the rest. A missing file is no error,
+// except that a kubelet which offers devices always has a device checkpoint.
+func (c *checkpoints) read(offersDevices bool) (nrt.Checkpoints, error) {
 	if c.dir == "" {
 		return nrt.Checkpoints{}, nil
 	}
-	cpu, cpuErr := c.files[0].read(filepath.Join(c.dir, cpuFile), c.parseCPUs)
-	memory, memoryErr := c.files[1].read(filepath.Join(c.dir, memoryFile), c.parseMemory)
-	device, deviceErr := c.files[2].read(filepath.Join(c.dir, deviceDir, deviceFile), parseDevices)
-	all := nrt.Checkpoints{CPUs: cpu.CPUs, Memory: memory.Memory, Charged: memory.Charged, Devices: device.Devices}
+	cpu, cpuErr := c.cpuFile.read(filepath.Join(c.dir, cpuFile), c.parseCPUs)
+	all, memoryErr := c.memoryFile.read(filepath.Join(c.dir, memoryFile), c.parseMemory)
+	device, deviceErr := c.deviceFile.read(filepath.Join(c.deviceDir, deviceFile), parseDevices)
+	if offersDevices && deviceErr == nil && c.deviceFile.data == nil {
+		deviceErr = fmt.Errorf("%s is missing, so the devices of init containers look free; point --device-plugins-dir at the host's %s",
+			filepath.Join(c.deviceDir, deviceFile), fixedDeviceDir)
+	}
+	all.CPUs, all.Devices = cpu.CPUs, device.Devices
 	return all, errors.Join(cpuErr, memoryErr, deviceErr)
 }
 
-// present says that a CPU checkpoint, which a kubelet always has, has been found.
-func (c *checkpoints) present() bool { return c.files[0].data != nil }
+// present says that the CPU checkpoint, which a kubelet always has, was read.
+func (c *checkpoints) present() bool { return c.cpuFile.data != nil && c.cpuFile.err == nil }
 
 // cpusChanged returns when exclusive CPUs last changed hands, or the present time if that is not known.
 func (c *checkpoints) cpusChanged() time.Time {
@@ -65,12 +84,15 @@ func (c *checkpoints) cpusChanged() time.Time {
 func (f *parsedFile) read(path string, parse func([]byte) (nrt.Checkpoints, error)) (nrt.Checkpoints, error) {
 	data, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		*f = parsedFile{}
 		return nrt.Checkpoints{}, nil
 	}
 	if err == nil {
 		if f.data == nil || !bytes.Equal(data, f.data) {
 			f.data = data
-			f.value, f.err = parse(data)
+			if f.value, f.err = parse(data); f.err != nil {
+				f.err = fmt.Errorf("not a checkpoint: %w", f.err)
+			}
 		}
 		err = f.err
 	}

@@ -2,16 +2,21 @@ package kubelet
 
 import (
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/topokeeper/topokeeper/nrt"
 )
 
 const restrictedFile = "kind: KubeletConfiguration\ntopologyManagerPolicy: restricted # why\n"
@@ -54,6 +59,64 @@ func TestConfigDropIns(t *testing.T) {
 	}
 }
 
+func TestDropInsAreMergedOverTheMainFile(t *testing.T) {
+	const kind = "kind: KubeletConfiguration\n"
+	for name, tc := range map[string]struct{ dropIn, want string }{
+		"a value is replaced":                {kind + "cpuManagerPolicy: none", "restricted pod none None 10s map[a:1]"},
+		"a map is merged":                    {kind + "topologyManagerPolicyOptions: {b: '2'}", "restricted pod static None 10s map[a:1 b:2]"},
+		"null brings the default back":       {kind + "topologyManagerScope: null", "restricted container static None 10s map[a:1]"},
+		"null removes a key of a map":        {kind + "topologyManagerPolicyOptions: {a: null}", "restricted pod static None 10s map[]"},
+		"a key in the wrong case is ignored": {kind + "CPUManagerPolicy: none", "restricted pod static None 10s map[a:1]"},
+		"a broken one is named":              {"{", "config.json.d/40-user.conf: "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := dirWith(t, map[string]string{
+				"config.json":                restrictedFile + "topologyManagerScope: pod\ncpuManagerPolicy: static\ntopologyManagerPolicyOptions: {a: '1'}\n",
+				"config.json.d/40-user.conf": tc.dropIn,
+			})
+			for _, source := range []ConfigSource{{URI: "file://" + dir + "/config.json"}, {File: dir + "/config.json"}} {
+				source.DropIns = dir + "/config.json.d"
+				if got := summary(source.read(t.Context(), false)); !strings.Contains(got, tc.want) {
+					t.Errorf("got %s, want %s", got, tc.want)
+				}
+				source.DropIns = dir + "/missing"
+				if got := summary(source.read(t.Context(), false)); !strings.HasPrefix(got, "restricted pod static") {
+					t.Errorf("without drop-ins: %s", got)
+				}
+			}
+		})
+	}
+}
+
+func TestAnEditIsPendingUntilTheKubeletRestarts(t *testing.T) {
+	at := func(seconds int64) time.Time { return time.Unix(1e9+seconds, 0) }
+	stateDir := t.TempDir()
+	var running runningConfig
+	for _, step := range []struct {
+		what              string
+		newAgent          bool
+		policy            string
+		modified, started int64
+		want, pending     string
+	}{
+		{"the first read", true, "none", 0, 1, "none", ""},
+		{"a touch", false, "none", 2, 1, "none", ""},
+		{"an edit", false, "restricted", 3, 1, "none", "when the kubelet restarts"},
+		{"the agent restarts", true, "restricted", 3, 1, "none", "when the kubelet restarts"},
+		{"the kubelet restarts", false, "restricted", 3, 4, "restricted", ""},
+		{"a restart and then an edit, while the agent is away", true, "best-effort", 6, 5, "best-effort", "may not be in force"},
+	} {
+		if step.newAgent {
+			running = loadRunning(stateDir)
+		}
+		files := Config{Kubelet: nrt.Kubelet{TopologyPolicy: step.policy, Source: "config.yaml"}, modified: at(step.modified)}
+		got, pending := running.update(files, at(step.started), stateDir)
+		if got.TopologyPolicy != step.want || !strings.Contains(pending, step.pending) || step.pending == "" && pending != "" {
+			t.Errorf("after %s: %s in force, and pending is %q", step.what, got.TopologyPolicy, pending)
+		}
+	}
+}
+
 func TestConfigz(t *testing.T) {
 	var status, requests atomic.Int64
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -72,17 +135,21 @@ func TestConfigz(t *testing.T) {
 
 	for name, tc := range map[string]struct {
 		ca, pinned       string
+		rotated, caFile  string
 		insecure, insist bool
 		status           int
 		want             string
 	}{
-		"signed by the cluster's CA":         {ca: certificate, status: 200, want: "single-numa-node"},
-		"pinned":                             {pinned: certificate, status: 200, want: "single-numa-node"},
-		"neither":                            {want: "restricted .* its certificate is not pki/kubelet.crt"},
-		"neither, with an insecure cluster":  {insecure: true, want: "restricted .* its certificate is not pki/kubelet.crt"},
-		"refused, as before 1.33":            {pinned: certificate, status: 403, insist: true, want: "restricted .* 403 Forbidden"},
-		"failing, when it has never worked":  {pinned: certificate, status: 500, want: "restricted .* 500"},
-		"failing, when it has worked before": {pinned: certificate, status: 500, insist: true, want: "error: .* 500"},
+		"signed by the cluster's CA":          {ca: certificate, status: 200, want: "single-numa-node"},
+		"pinned":                              {pinned: certificate, status: 200, want: "single-numa-node"},
+		"rotated, behind a link that dangles": {rotated: certificate, status: 200, want: "single-numa-node"},
+		"signed by the CA file":               {caFile: certificate, status: 200, want: "single-numa-node"},
+		"a CA file with no certificate":       {caFile: "x", want: "restricted .* --kubelet-ca-file"},
+		"neither":                             {want: "restricted .* its certificate is not pki/kubelet.crt"},
+		"neither, with an insecure cluster":   {insecure: true, want: "restricted .* its certificate is not pki/kubelet.crt"},
+		"refused, as before 1.33":             {pinned: certificate, status: 403, insist: true, want: "restricted .* 403 Forbidden"},
+		"failing, when it has never worked":   {pinned: certificate, status: 500, want: "restricted .* 500"},
+		"failing, when it has worked before":  {pinned: certificate, status: 500, insist: true, want: "error: .* 500"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			status.Store(int64(tc.status))
@@ -90,6 +157,17 @@ func TestConfigz(t *testing.T) {
 			source := ConfigSource{
 				URI: server.URL + "/configz", Node: "n", Dir: dirWith(t, map[string]string{"config.yaml": restrictedFile, "pki/kubelet.crt": tc.pinned}),
 				Cluster: &rest.Config{BearerToken: "t0ken", TLSClientConfig: rest.TLSClientConfig{CAData: []byte(tc.ca), Insecure: tc.insecure}},
+			}
+			// The rotated certificate's file has the private key too.
+			key := pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: []byte("key")})
+			err := errors.Join(
+				os.WriteFile(source.Dir+"/pki/kubelet-server-2026.pem", append([]byte(tc.rotated), key...), 0o600),
+				os.Symlink("/nowhere/pki/kubelet-server-2026.pem", source.Dir+"/pki/kubelet-server-current.pem"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if tc.caFile != "" {
+				source.CAFile = dirWith(t, map[string]string{"ca.crt": tc.caFile}) + "/ca.crt"
 			}
 			got := summary(source.read(t.Context(), tc.insist))
 			if start, rest, _ := strings.Cut(tc.want, " .* "); !strings.HasPrefix(got, start) || !strings.Contains(got, rest) || strings.Contains(got, "t0ken") {
@@ -99,6 +177,24 @@ func TestConfigz(t *testing.T) {
 				t.Error("the token went to a server that was not verified")
 			}
 		})
+	}
+}
+
+func TestConfigzThroughTheAPIServer(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/prefix/api/v1/nodes/n/proxy/configz" || r.Header.Get("Authorization") != "Bearer t0ken" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		fmt.Fprint(w, `{"kubeletconfig":{"topologyManagerPolicy":"single-numa-node"}}`)
+	}))
+	defer server.Close()
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	for token, want := range map[string]string{"t0ken": "single-numa-node", "other": "it needs get on nodes/proxy"} {
+		cluster := &rest.Config{Host: server.URL + "/prefix", BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: ca}}
+		source := ConfigSource{Node: "n", ViaProxy: true, Cluster: cluster}
+		if got := summary(source.read(t.Context(), false)); !strings.Contains(got, want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// notify calls changed whenever the kubelet replaces a state file in dir, until ctx ends.
-func notify(ctx context.Context, dir string, changed func()) error {
+// notify calls changed whenever the kubelet replaces a state file in dir or devices, until ctx ends.
+func notify(ctx context.Context, dir, devices string, changed func()) error {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return fmt.Errorf("watching %s: %w; raise fs.inotify.max_user_instances", dir, err)
@@ -19,8 +19,8 @@ func notify(ctx context.Context, dir string, changed func()) error {
 		watcher.Close()
 		return fmt.Errorf("watching %s: %w; mount the kubelet's directory, or set --kubelet-state-dir to \"\"", dir, err)
 	}
-	// If this one is missing, its creation is an event in dir.
-	addDevices := func() { _ = watcher.Add(filepath.Join(dir, deviceDir)) }
+	// If this one is missing and lies in dir, its creation is an event there.
+	addDevices := func() { _ = watcher.Add(devices) }
 	addDevices()
 	go func() {
 		defer watcher.Close()

@@ -1,12 +1,11 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,25 +22,38 @@ const (
 	resyncsPerConfigz = 30
 )
 
+// Options say where the kubelet is.
+type Options struct {
+	// Socket serves the podresources API.
+	Socket string
+	// Config.Dir also holds the checkpoints.
+	Config ConfigSource
+	// DeviceDir holds the device checkpoint. If it is empty, the reader looks in the usual places.
+	DeviceDir string
+	// StateDir is the agent's own, or empty.
+	StateDir string
+}
+
 // Reader reads the kubelet for one goroutine.
 type Reader struct {
-	client *podResources
-	source ConfigSource
-	saved  checkpoints
-	// unwatched is why changes to the checkpoints raise no event.
-	unwatched error
+	options Options
+	client  *podResources
+	saved   checkpoints
+	// watchErr is why changes to the checkpoints raise no event.
+	watchErr error
 
-	// connection is the last one that answered. Until graceEnds its kubelet may be starting, unless it was seen whole.
-	connection int64
-	graceEnds  time.Time
-	whole      bool
-	// delivered is the connection of the last good read.
-	delivered int64
+	// connection numbers the last one that answered, and delivered that of the last good read.
+	connection, delivered int64
+	// Until graceEnds the kubelet may be starting, unless one of its answers was complete.
+	graceEnds   time.Time
+	sawComplete bool
 
 	config Config
-	// outdated says that config is from before a restart, and due that it is merely time to read it again.
-	outdated, due bool
-	resyncs       int
+	// configOutdated says that config is from before a restart, and configDue that it is merely time to read it again.
+	configOutdated, configDue bool
+	resyncs                   int
+	running                   runningConfig
+	pending                   string
 }
 
 // Result is one read. Each error is about one source.
@@ -49,32 +61,35 @@ type Result struct {
 	// Reading has only its kubelet fields filled, and those only if Err is nil.
 	Reading nrt.Reading
 	// Config is the last good one if ConfigErr is set.
-	Config                        Config
+	Config Config
+	// PendingConfig says that the configuration files were edited after the kubelet read them.
+	PendingConfig                 string
 	Err, ConfigErr, CheckpointErr error
 	// Restarted marks the first good read of a kubelet other than the one last read.
 	Restarted bool
 }
 
 // NewReader calls changed, which must not block, when the kubelet's state may have changed, until ctx ends.
-func NewReader(ctx context.Context, socket string, source ConfigSource, changed func()) (*Reader, error) {
-	if err := source.check(); err != nil {
+func NewReader(ctx context.Context, o Options, changed func()) (*Reader, error) {
+	if err := o.Config.check(); err != nil {
 		return nil, err
 	}
-	client, err := dial(socket)
+	client, err := dial(o.Socket)
 	if err != nil {
 		return nil, err
 	}
 	go client.watch(ctx, changed)
-	r := &Reader{client: client, source: source, saved: checkpoints{dir: source.Dir}}
-	if source.Dir != "" {
-		r.unwatched = notify(ctx, source.Dir, changed)
+	r := &Reader{options: o, client: client, running: loadRunning(o.StateDir)}
+	if dir := o.Config.Dir; dir != "" {
+		r.saved = checkpoints{dir: dir, deviceDir: cmp.Or(o.DeviceDir, findDeviceDir(dir))}
+		r.watchErr = notify(ctx, dir, r.saved.deviceDir, changed)
 	}
 	return r, nil
 }
 
 // Absent says that there is no sign of a kubelet on this machine.
 func (r *Reader) Absent() bool {
-	_, err := os.Stat(r.client.socket)
+	_, err := os.Stat(r.options.Socket)
 	return r.connection == 0 && errors.Is(err, fs.ErrNotExist)
 }
 
@@ -87,23 +102,19 @@ func (r *Reader) Wait(ctx context.Context) error { return r.client.limiter.WaitN
 // Resync has the next Read look at the configuration again, if that is due.
 func (r *Reader) Resync() {
 	r.resyncs++
-	r.due = !r.usesConfigz() || r.resyncs%resyncsPerConfigz == 0
+	r.configDue = !r.usesConfigz() || r.resyncs%resyncsPerConfigz == 0
 }
 
-func (r *Reader) usesConfigz() bool { return strings.HasPrefix(r.config.Source, "https:") }
+func (r *Reader) usesConfigz() bool { return r.config.Source != "" && !r.config.fromFiles() }
 
-// Read reads everything. Pods are the API server's, by which a partial answer is recognised.
+// Read reads everything. Pods are the API server's, by which an incomplete answer is recognised.
 func (r *Reader) Read(ctx context.Context, pods map[string]*corev1.Pod) Result {
-	result := Result{Config: r.config}
+	result := Result{Config: r.config, PendingConfig: r.pending}
 	reading := &result.Reading
-	parsed := make(chan struct{})
-	go func() {
-		defer close(parsed)
-		reading.Checkpoints, result.CheckpointErr = r.saved.read()
-	}()
 	reading.Allocatable, reading.Listed, result.Err = r.client.read(ctx)
-	<-parsed
-	result.CheckpointErr = errors.Join(r.unwatched, result.CheckpointErr)
+	// The checkpoints come after the list. Read earlier, they could miss what a listed pod's init containers hold.
+	reading.Checkpoints, result.CheckpointErr = r.saved.read(len(reading.Allocatable.GetDevices()) > 0)
+	result.CheckpointErr = errors.Join(r.watchErr, result.CheckpointErr)
 	if result.Err != nil {
 		return result
 	}
@@ -113,22 +124,19 @@ func (r *Reader) Read(ctx context.Context, pods map[string]*corev1.Pod) Result {
 		if r.connection == 0 {
 			grace = firstGrace
 		}
-		r.connection, r.graceEnds, r.whole, r.outdated = connection, time.Now().Add(grace), false, true
+		r.connection, r.graceEnds, r.sawComplete, r.configOutdated = connection, time.Now().Add(grace), false, true
 	}
 	starting := time.Now().Before(r.graceEnds)
-	if r.outdated || r.due {
-		// While a kubelet starts, or when it has not restarted at all, silence from configz is no reason to trust a file.
-		config, err := r.source.read(ctx, r.usesConfigz() && (starting || !r.outdated))
-		if r.due = false; err == nil {
-			r.config, r.outdated = config, false
-		} else if r.outdated {
-			result.ConfigErr = err
-		}
+	if r.configOutdated || r.configDue {
+		result.ConfigErr = r.readConfig(ctx, starting)
 	}
-	result.Config, reading.Kubelet = r.config, r.config.Kubelet
-	if starting && !r.whole {
-		result.Err = partial(reading, pods, r.saved.present() && result.CheckpointErr == nil)
-		r.whole = result.Err == nil && pods != nil
+	result.Config, result.PendingConfig, reading.Kubelet = r.config, r.pending, r.config.Kubelet
+
+	if !r.sawComplete {
+		if err := incomplete(reading, pods, r.saved.present()); starting || errors.Is(err, errListsNothing) {
+			result.Err = err
+		}
+		r.sawComplete = result.Err == nil && pods != nil
 	}
 	if result.Err == nil {
 		result.Restarted, r.delivered = r.delivered != 0 && r.delivered != r.connection, r.connection
@@ -136,26 +144,28 @@ func (r *Reader) Read(ctx context.Context, pods map[string]*corev1.Pod) Result {
 	return result
 }
 
-// partial says what a kubelet that is still starting has left out. Saved says that its checkpoints were read.
-func partial(reading *nrt.Reading, pods map[string]*corev1.Pod, saved bool) error {
-	if reading.Kubelet.CPUPolicy == "static" && len(reading.Allocatable.GetCpuIds()) == 0 ||
-		reading.Kubelet.MemoryPolicy == "Static" && len(reading.Allocatable.GetMemory()) == 0 {
-		return errors.New("the kubelet is starting, and offers no CPUs or memory yet")
-	}
-	listed := make(map[string]bool, len(reading.Listed))
-	for _, pod := range reading.Listed {
-		listed[pod.GetNamespace()+"/"+pod.GetName()] = true
-	}
-	missing := 0
-	for key, pod := range pods {
-		active := pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodPending && pod.Status.StartTime != nil
-		if active && pod.DeletionTimestamp == nil && !listed[key] {
-			missing++
+// readConfig fails only if the last configuration is from before a restart.
+func (r *Reader) readConfig(ctx context.Context, starting bool) error {
+	r.configDue = false
+	// While a kubelet starts, silence from configz is no reason to trust a file.
+	config, err := r.options.Config.read(ctx, r.usesConfigz() && starting)
+	switch {
+	case err != nil && r.configOutdated:
+		return err
+	case err != nil:
+		if r.config.fromFiles() {
+			r.pending = "the kubelet's configuration can no longer be read: " + err.Error()
 		}
+		return nil
+	case !config.fromFiles():
+		r.config, r.pending = config, ""
+	case r.configOutdated || r.config.fromFiles(): // Otherwise what configz said of this kubelet still holds.
+		socket, err := os.Stat(r.options.Socket)
+		if err != nil {
+			return err
+		}
+		r.config, r.pending = r.running.update(config, socket.ModTime(), r.options.StateDir)
 	}
-	// With the checkpoints, the API server's pods are charged whether they are listed or not. Only an empty list then hides something.
-	if missing > 0 && (len(listed) == 0 && len(reading.Checkpoints.CPUs) > 0 || !saved) {
-		return fmt.Errorf("the kubelet is starting, and does not list %d of its pods yet", missing)
-	}
+	r.configOutdated = false
 	return nil
 }

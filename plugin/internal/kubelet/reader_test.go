@@ -32,7 +32,7 @@ func TestPartialAnswers(t *testing.T) {
 		for _, pod := range tc.listed {
 			reading.Listed = append(reading.Listed, &podresources.PodResources{Namespace: "ns", Name: pod})
 		}
-		if err := partial(reading, pods, tc.saved); (err != nil) != tc.partial {
+		if err := incomplete(reading, pods, tc.saved); (err != nil) != tc.partial {
 			t.Errorf("%s: partial = %v", name, err)
 		}
 	}

@@ -8,13 +8,13 @@ import (
 
 	"github.com/topokeeper/topokeeper/hardware"
 	"github.com/topokeeper/topokeeper/nrt"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // window is the least time that shares of CPU time are taken over, once a container is that old.
 const window = 10 * time.Second
 
-// followed is what is known of one container. Slices are by zone, and nil when unknown.
+// followed is what is known of one container. Slices are by zone position, and nil when unknown.
 type followed struct {
 	Container
 	cgroup hardware.Cgroup
@@ -56,10 +56,10 @@ func (f *followed) observe(now time.Time, counts hardware.Counts) {
 		f.older, f.newer = f.newer, mark{now, counts.CPU}
 	}
 	spent := make([]time.Duration, len(counts.CPU))
-	for zone, total := range counts.CPU {
-		spent[zone] = total
+	for position, total := range counts.CPU {
+		spent[position] = total
 		if f.older.cpu != nil {
-			spent[zone] -= f.older.cpu[zone]
+			spent[position] -= f.older.cpu[position]
 		}
 	}
 	shares, total := divide(spent)
@@ -72,9 +72,9 @@ func (f *followed) observe(now time.Time, counts hardware.Counts) {
 }
 
 // locality returns nil if nothing is known. It notes whether the estimate is low.
-func (f *followed) locality(now time.Time) *policies.Locality {
+func (f *followed) locality(now time.Time, zones []nrt.Zone) *input.Locality {
 	memory, bytes := divide(f.memory)
-	l := &policies.Locality{CPU: byName(f.cpuShares), Memory: byName(memory), MemoryBytes: bytes}
+	l := &input.Locality{CPU: byName(f.cpuShares, zones), Memory: byName(memory, zones), MemoryBytes: bytes}
 	cpu := f.cpuShares
 	if cpu == nil {
 		cpu = f.confined
@@ -82,8 +82,8 @@ func (f *followed) locality(now time.Time) *policies.Locality {
 	if cpu != nil && memory != nil {
 		// The chance that a moment of CPU time and a byte, each taken at random, are in the same zone.
 		var estimate float64
-		for zone := range cpu {
-			estimate += cpu[zone] * memory[zone]
+		for position := range cpu {
+			estimate += cpu[position] * memory[position]
 		}
 		l.Estimate = new(round(estimate))
 	}
@@ -116,13 +116,13 @@ func divide[T ~int64](parts []T) (shares []float64, total T) {
 	return shares, total
 }
 
-func byName(shares []float64) map[string]float64 {
+func byName(shares []float64, zones []nrt.Zone) map[string]float64 {
 	if shares == nil {
 		return nil
 	}
 	named := make(map[string]float64, len(shares))
-	for zone, share := range shares {
-		named[nrt.ZoneName(zone)] = round(share)
+	for position, share := range shares {
+		named[zones[position].Name] = round(share)
 	}
 	return named
 }

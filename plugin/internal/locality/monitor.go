@@ -33,7 +33,8 @@ const capacity = 4096
 
 // Options configures a [Monitor].
 type Options struct {
-	Machine         hardware.Machine
+	// Zones are the machine's at the start. See [Monitor.SetZones].
+	Zones           []nrt.Zone
 	Sysfs, Cgroupfs string
 	// EBPF is false to use the cgroup and sysfs counters alone.
 	EBPF bool
@@ -57,21 +58,26 @@ type Monitor struct {
 	capacity int
 	now      func() time.Time
 
-	wanted atomic.Pointer[[]Container]
+	// Follow and SetZones store these, and the next call of apply takes them up.
+	wanted      atomic.Pointer[[]Container]
+	wantedZones atomic.Pointer[[]nrt.Zone]
+
 	wake   wake.Signal
 	source atomic.Pointer[query.Source]
 	// loaded is closed once source is no longer that the programs are loading.
-	loaded chan struct{}
+	loaded      chan struct{}
+	closeLoaded sync.Once
 
 	mu       sync.Mutex
 	applied  *[]Container
+	zones    *[]nrt.Zone
 	counters *hardware.Counters // nil without eBPF
 	followed map[string]*followed
 	arrivals int
 	refused  int
 	readAt   time.Time
-	// zones and hugepageSizes, the sizes in use, are as of zonesAt.
-	zones         []hardware.Usage
+	// zoneUsage and hugepageSizes, the sizes in use, are as of zonesAt.
+	zoneUsage     []hardware.Usage
 	hugepageSizes []int64
 	zonesAt       time.Time
 }
@@ -86,6 +92,7 @@ func start(ctx context.Context, options Options, capacity int, now func() time.T
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	m := &Monitor{options: options, capacity: capacity, now: now, wake: wake.New(), loaded: make(chan struct{}), followed: map[string]*followed{}}
 	m.Follow(nil)
+	m.wantedZones.Store(&options.Zones)
 
 	cgroups, err := hardware.OpenCgroups(options.Cgroupfs)
 	if err == nil {
@@ -95,9 +102,9 @@ func start(ctx context.Context, options Options, capacity int, now func() time.T
 	}
 	switch {
 	case !options.EBPF:
-		m.conclude(query.Source{Name: query.SourceEBPF, Off: true, Detail: "turned off by --ebpf=false"})
+		m.setSource(query.Source{Name: query.SourceEBPF, Off: true, Detail: "turned off by --ebpf=false"})
 	case err != nil:
-		m.conclude(query.Source{Name: query.SourceEBPF, Detail: err.Error()})
+		m.setSource(query.Source{Name: query.SourceEBPF, Detail: err.Error()})
 	default:
 		m.source.Store(&query.Source{Name: query.SourceEBPF, Detail: "the programs are still loading"})
 		go m.count(ctx)
@@ -108,42 +115,62 @@ func start(ctx context.Context, options Options, capacity int, now func() time.T
 	return m
 }
 
-func (m *Monitor) conclude(source query.Source) {
+func (m *Monitor) setSource(source query.Source) {
 	m.source.Store(&source)
-	close(m.loaded)
+	m.closeLoaded.Do(func() { close(m.loaded) })
 }
 
 // Loaded is closed once the eBPF programs are attached, or are known not to be.
 func (m *Monitor) Loaded() <-chan struct{} { return m.loaded }
 
-// count keeps the kernel's map in step with the containers.
+// count keeps eBPF programs attached for the machine's present zones.
 func (m *Monitor) count(ctx context.Context) {
-	counters, err := hardware.StartCounters(m.options.Machine, *m.cgroups, m.capacity)
+	for m.countOn(ctx, m.wantedZones.Load()) {
+		continue
+	}
+}
+
+// countOn keeps the kernel's map in step with the containers. It returns true when the zones have changed.
+func (m *Monitor) countOn(ctx context.Context, zones *[]nrt.Zone) bool {
+	var machine hardware.Machine
+	for _, zone := range *zones {
+		machine.Zones = append(machine.Zones, hardware.Zone{KernelID: zone.KernelID, CPUs: zone.CPUs})
+	}
+	counters, err := hardware.StartCounters(machine, *m.cgroups, m.capacity)
 	// The kernel's parsed types are garbage now, and an idle agent would keep them for minutes.
 	debug.FreeOSMemory()
 	if err != nil {
 		m.options.Logger.Warn("running without eBPF counters", "error", err)
-		m.conclude(query.Source{Name: query.SourceEBPF, Detail: err.Error()})
-		return
+		m.setSource(query.Source{Name: query.SourceEBPF, Detail: err.Error()})
+		return false
 	}
+	defer func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.counters = nil
+		if err := counters.Close(); err != nil {
+			m.options.Logger.Warn("eBPF counters did not detach", "error", err)
+		}
+	}()
 	source := describe(counters)
 	m.options.Logger.Info("eBPF counters are attached", "hooks", source.Detail)
 
 	m.mu.Lock()
-	m.counters, m.applied = counters, nil
+	if m.apply(); m.zones == zones {
+		m.counters, m.applied = counters, nil
+	}
 	m.mu.Unlock()
-	m.conclude(source)
+	m.setSource(source)
 	for m.wake.Raise(); m.wake.Wait(ctx); {
 		m.mu.Lock()
 		m.apply()
+		changed := m.zones != zones
 		m.mu.Unlock()
+		if changed {
+			return true
+		}
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.counters = nil
-	if err := counters.Close(); err != nil {
-		m.options.Logger.Warn("eBPF counters did not detach", "error", err)
-	}
+	return false
 }
 
 // describe names the hooks that work, and says why the others do not.
@@ -170,8 +197,23 @@ func (m *Monitor) Follow(containers []Container) {
 	m.wake.Raise()
 }
 
-// apply brings m.followed and the kernel's map up to the last call to Follow.
+// SetZones follows a change of the machine, such as CPUs that came online, and never blocks.
+// Counting then starts again from zero. The caller must not change zones afterwards.
+func (m *Monitor) SetZones(zones []nrt.Zone) {
+	same := func(a, b nrt.Zone) bool { return a.KernelID == b.KernelID && slices.Equal(a.CPUs, b.CPUs) }
+	if !slices.EqualFunc(*m.wantedZones.Load(), zones, same) {
+		m.wantedZones.Store(&zones)
+		m.wake.Raise()
+	}
+}
+
+// apply brings the monitor and the kernel's map up to the last calls of SetZones and Follow.
 func (m *Monitor) apply() {
+	if zones := m.wantedZones.Load(); zones != m.zones {
+		// All that was measured is by zone position, and so is the kernel's map.
+		m.zones, m.zonesAt, m.counters, m.applied = zones, time.Time{}, nil, nil
+		clear(m.followed)
+	}
 	want := m.wanted.Load()
 	if want == m.applied || m.cgroups == nil {
 		return

@@ -52,8 +52,8 @@ func onFiles(t *testing.T, ebpf bool) *fixture {
 	f.write("cgroup/db/cpuset.cpus.effective", "2-3")
 	f.write("cgroup/db/cpuset.mems.effective", "0,8")
 	f.write("cgroup/db/memory.numa_stat", "anon N0=700 N8=100\nfile N0=200 N8=0\n")
-	machine := hardware.Machine{Zones: []hardware.Zone{{KernelID: 0, CPUs: []int{0, 1}}, {KernelID: 8, CPUs: []int{2, 3}}}}
-	f.start(Options{Machine: machine, Sysfs: f.root + "/sys", Cgroupfs: f.root + "/cgroup", EBPF: ebpf}, capacity)
+	zones := []nrt.Zone{{Name: "node-0", KernelID: 0, CPUs: []int{0, 1}}, {Name: "node-1", KernelID: 8, CPUs: []int{2, 3}}}
+	f.start(Options{Zones: zones, Sysfs: f.root + "/sys", Cgroupfs: f.root + "/cgroup", EBPF: ebpf}, capacity)
 	f.Follow([]Container{db})
 	return f
 }
@@ -64,8 +64,8 @@ var db = Container{ID: "1", Namespace: "shop", Pod: "db-0", Name: "db", CgroupsP
 func onKernel(t *testing.T, capacity int) (f *fixture, top kernel.Cgroup, cpus [2]int) {
 	top = kernel.NewCgroup(t)
 	cpus[0], cpus[1] = kernel.TwoCPUs(t)
-	machine := hardware.Machine{Zones: []hardware.Zone{{KernelID: 0, CPUs: cpus[:1]}, {KernelID: 1, CPUs: cpus[1:]}}}
-	f = (&fixture{t: t}).start(Options{Machine: machine, Sysfs: t.TempDir(), Cgroupfs: kernel.Cgroupfs, EBPF: true}, capacity)
+	zones := []nrt.Zone{{Name: "node-0", KernelID: 0, CPUs: cpus[:1]}, {Name: "node-1", KernelID: 1, CPUs: cpus[1:]}}
+	f = (&fixture{t: t}).start(Options{Zones: zones, Sysfs: t.TempDir(), Cgroupfs: kernel.Cgroupfs, EBPF: true}, capacity)
 	if !f.Source().OK {
 		t.Fatal(f.Source().Detail)
 	}
@@ -138,7 +138,7 @@ func TestUnknownIsAbsent(t *testing.T) {
 	if got := f.Locality("1"); got.Estimate != nil || got.CPU != nil {
 		t.Errorf("a container that may run in either zone has %+v", got)
 	}
-	for _, id := range []string{"gone", "pathless", "stranger"} {
+	for _, id := range []string{"gone", "pathless", "unknown"} {
 		if _, _, ok := f.Cpuset(id); ok || f.Locality(id) != nil {
 			t.Errorf("%s has a cpuset or a locality", id)
 		}
@@ -207,6 +207,8 @@ func TestHugepagesThatOnlyTheKubeletBelievesFree(t *testing.T) {
 	}
 }
 
+var fourZones = []nrt.Zone{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d"}}
+
 func TestCPUSharesForgetTheDistantPast(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	f := &followed{older: mark{at: now}, newer: mark{at: now}, memory: []int64{100, 0}}
@@ -221,7 +223,7 @@ func TestCPUSharesForgetTheDistantPast(t *testing.T) {
 	} {
 		now = now.Add(time.Minute)
 		f.observe(now, hardware.Counts{CPU: []time.Duration{step.zone0, step.zone1}})
-		if got := *f.locality(now).Estimate; got != step.estimate || *f.cores != step.cores {
+		if got := *f.locality(now, fourZones).Estimate; got != step.estimate || *f.cores != step.cores {
 			t.Errorf("%+v: estimate %v, cores %v", step, got, *f.cores)
 		}
 	}
@@ -238,7 +240,7 @@ func TestSharesSumToOneAndBoundTheEstimate(t *testing.T) {
 		reading := cpu
 		f.memory = []int64{1, random.Int64N(1 << 40), 0, random.Int64N(1 << 40)}
 		f.observe(now, hardware.Counts{CPU: reading[:]})
-		got := f.locality(now)
+		got := f.locality(now, fourZones)
 		var sum, most float64
 		for zone, share := range got.CPU {
 			sum, most = sum+math.Abs(share), max(most, got.Memory[zone])
@@ -261,6 +263,35 @@ func TestABusyContainerShowsInItsZone(t *testing.T) {
 	}
 	if got := f.series("topokeeper_container_cpu_seconds_total"); got[" busy   node-1"] < 0.04 {
 		t.Errorf("series = %v, want 50 ms in node-1", got)
+	}
+}
+
+func TestMeasuresFollowTheMachine(t *testing.T) {
+	f := onFiles(t, false)
+	f.Locality("1")
+	f.SetZones([]nrt.Zone{{Name: "node-0", KernelID: 0, CPUs: []int{0, 1, 2, 3}}, {Name: "node-4", KernelID: 4}, {Name: "node-8", KernelID: 8}})
+	want := &policies.Locality{Memory: map[string]float64{"node-0": 0.9, "node-4": 0, "node-8": 0.1}, MemoryBytes: 1000, Estimate: new(0.9)}
+	if diff := cmp.Diff(want, f.Locality("1")); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestCountersFollowTheMachine(t *testing.T) {
+	f, top, cpus := onKernel(t, capacity)
+	top.Spin(cpus[1])
+	f.Follow([]Container{{ID: "1", Name: "busy", CgroupsPath: top.Path}})
+	f.Locality("1")
+	f.SetZones([]nrt.Zone{{Name: "node-0", CPUs: cpus[:1]}, {Name: "node-1", KernelID: 1}, {Name: "node-2", KernelID: 2, CPUs: cpus[1:]}})
+	want := map[string]float64{"node-0": 0, "node-1": 0, "node-2": 1}
+	for end := time.Now().Add(time.Minute); ; f.pass(time.Minute) {
+		top.Burn(20 * time.Millisecond)
+		got := f.Locality("1")
+		if got != nil && cmp.Equal(want, got.CPU) {
+			return
+		}
+		if time.Now().After(end) {
+			t.Fatalf("locality = %+v, want the CPU shares %v", got, want)
+		}
 	}
 }
 
@@ -300,7 +331,7 @@ func TestAFullMapIsCountedAndRecovers(t *testing.T) {
 func TestReportOutlivesTheProbes(t *testing.T) {
 	top := kernel.NewCgroup(t)
 	ctx, stop := context.WithCancel(t.Context())
-	m := Start(ctx, Options{Machine: hardware.Machine{Zones: []hardware.Zone{{CPUs: []int{0}}}}, Cgroupfs: kernel.Cgroupfs, EBPF: true, Logger: slog.New(slog.DiscardHandler), Ledger: func() *nrt.Ledger { return nil }})
+	m := Start(ctx, Options{Zones: []nrt.Zone{{CPUs: []int{0}}}, Cgroupfs: kernel.Cgroupfs, EBPF: true, Logger: slog.New(slog.DiscardHandler), Ledger: func() *nrt.Ledger { return nil }})
 	m.Follow([]Container{{ID: "1", CgroupsPath: top.Path}})
 	stop()
 	for strings.Contains(m.Source().Detail, "still loading") {

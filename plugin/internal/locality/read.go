@@ -15,7 +15,7 @@ import (
 	"github.com/topokeeper/topokeeper/hardware"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/nrt"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // How long a reading is reused. Reading a v2 cgroup's memory makes the kernel
@@ -26,7 +26,7 @@ const (
 )
 
 // Locality returns what audit rules see of a container, or nil if nothing could be measured.
-func (m *Monitor) Locality(id string) *policies.Locality {
+func (m *Monitor) Locality(id string) *input.Locality {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.refresh()
@@ -35,18 +35,18 @@ func (m *Monitor) Locality(id string) *policies.Locality {
 		return nil
 	}
 	m.readMemory(f, now)
-	return f.locality(now)
+	return f.locality(now, *m.zones)
 }
 
 // Cpuset returns the CPUs, and the kernel IDs of the memory zones, that a container's cgroup allows now.
-func (m *Monitor) Cpuset(id string) (cpus, mems []int, ok bool) {
+func (m *Monitor) Cpuset(id string) (cpus, memoryKernelIDs []int, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.apply()
 	if f := m.followed[id]; f != nil {
-		cpus, mems = m.readCpuset(f, m.now())
+		cpus, memoryKernelIDs = m.readCpuset(f, m.now())
 	}
-	return cpus, mems, len(cpus) > 0
+	return cpus, memoryKernelIDs, len(cpus) > 0
 }
 
 // Report returns a [query.LocalityReport].
@@ -57,11 +57,11 @@ func (m *Monitor) report() query.LocalityReport {
 	defer m.mu.Unlock()
 	now := m.refresh()
 	report := query.LocalityReport{Time: now, EBPF: m.Source(), Containers: []query.ContainerUsage{}}
-	for i, zone := range m.options.Machine.Zones {
+	for position, zone := range *m.zones {
 		report.Zones = append(report.Zones, query.ZoneUsage{
-			Name:        nrt.ZoneName(i),
-			Allocations: m.zones[i].Allocations,
-			Hugepages:   hugepages(m.zones[i], zone.KernelID, m.options.Ledger()),
+			Name:        zone.Name,
+			Allocations: m.zoneUsage[position].Allocations,
+			Hugepages:   hugepages(m.zoneUsage[position], zone.KernelID, m.options.Ledger()),
 		})
 	}
 
@@ -80,23 +80,23 @@ func (m *Monitor) report() query.LocalityReport {
 func (m *Monitor) usage(f *followed, now time.Time) query.ContainerUsage {
 	usage := query.ContainerUsage{
 		Namespace: f.Namespace, Pod: f.Pod, Name: f.Name,
-		Locality: f.locality(now), Cores: f.cores, Migrations: f.counts.Migrations,
+		Locality: f.locality(now, *m.zones), Cores: f.cores, Migrations: f.counts.Migrations,
 	}
 	if b := f.counts.Balancing; b != nil {
 		usage.LocalFaults, usage.RemoteFaults, usage.MigratedPages = &b.LocalFaults, &b.RemoteFaults, &b.MigratedPages
 	}
 	if f.counts.CPU != nil {
 		usage.CPUSeconds = map[string]float64{}
-		for zone, spent := range f.counts.CPU {
-			if len(m.options.Machine.Zones[zone].CPUs) > 0 {
-				usage.CPUSeconds[nrt.ZoneName(zone)] = spent.Seconds()
+		for position, spent := range f.counts.CPU {
+			if zone := (*m.zones)[position]; len(zone.CPUs) > 0 {
+				usage.CPUSeconds[zone.Name] = spent.Seconds()
 			}
 		}
 	}
 	if f.memory != nil {
 		usage.MemoryBytes = map[string]int64{}
-		for zone, bytes := range f.memory {
-			usage.MemoryBytes[nrt.ZoneName(zone)] = bytes
+		for position, bytes := range f.memory {
+			usage.MemoryBytes[(*m.zones)[position].Name] = bytes
 		}
 	}
 	return usage
@@ -107,10 +107,10 @@ func (m *Monitor) refresh() time.Time {
 	m.apply()
 	now := m.now()
 	if now.Sub(m.zonesAt) >= countersAge {
-		m.zones, m.hugepageSizes, m.zonesAt = nil, nil, now
-		for _, zone := range m.options.Machine.Zones {
+		m.zoneUsage, m.hugepageSizes, m.zonesAt = nil, nil, now
+		for _, zone := range *m.zones {
 			usage := hardware.ReadUsage(m.options.Sysfs, zone.KernelID)
-			m.zones = append(m.zones, usage)
+			m.zoneUsage = append(m.zoneUsage, usage)
 			for size, pool := range usage.Hugepages {
 				if pool.Free < pool.Total && !slices.Contains(m.hugepageSizes, size) {
 					m.hugepageSizes = append(m.hugepageSizes, size)
@@ -146,7 +146,7 @@ func (m *Monitor) readMemory(f *followed, now time.Time) {
 		return
 	}
 	f.memoryAt = now
-	for _, zone := range m.options.Machine.Zones {
+	for _, zone := range *m.zones {
 		f.memory = append(f.memory, bytes[zone.KernelID])
 	}
 	if f.cpuShares == nil && now.Sub(f.confinedAt) >= countersAge {
@@ -161,11 +161,11 @@ func (m *Monitor) readCpuset(f *followed, now time.Time) (cpus, mems []int) {
 	if err != nil || len(cpus) == 0 {
 		return nil, nil
 	}
-	zones := m.options.Machine.Zones
-	for i, zone := range zones {
+	zones := *m.zones
+	for position, zone := range zones {
 		if !slices.ContainsFunc(cpus, func(cpu int) bool { return !slices.Contains(zone.CPUs, cpu) }) {
 			f.confined = make([]float64, len(zones))
-			f.confined[i] = 1
+			f.confined[position] = 1
 		}
 	}
 	return cpus, mems

@@ -69,6 +69,23 @@ func (s *Server) AddNode(ctx context.Context, name string) (*corev1.Node, error)
 	return s.Core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 }
 
+// AddReadyNode creates a Node that a scheduler would use, as a 1.34 kubelet would register it.
+func (s *Server) AddReadyNode(ctx context.Context, name string, allocatable corev1.ResourceList) error {
+	node, err := s.Core.Nodes().Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
+		Status: corev1.NodeStatus{
+			Capacity: allocatable, Allocatable: allocatable, NodeInfo: corev1.NodeSystemInfo{KubeletVersion: "v1.34.3"},
+			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+		},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	node.Spec.Taints = nil // The API server taints a new Node as not ready, and no controller runs to lift that.
+	_, err = s.Core.Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	return err
+}
+
 // SetPhase reports on a pod as the kubelet does once it has admitted it.
 func (s *Server) SetPhase(ctx context.Context, namespace, name string, phase corev1.PodPhase) error {
 	pod, err := s.Core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})

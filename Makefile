@@ -8,6 +8,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE ?= localhost/topokeeper:dev
 ARCH ?= $(shell go env GOARCH)
 FUZZTIME ?= 30s
+KUBELETS ?= 1.31.4 1.32.3 1.34.3
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 # gRPC's trace pages use text/template, for which the linker keeps every method of every type: 10 MB.
@@ -17,7 +18,7 @@ image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env
 chart := deploy/helm/topokeeper
 lab := $(CURDIR)/test/lab/numa-lab
 
-.PHONY: build test demo integration baseline e2e e2e-build lint generate image dist bench soak fuzz clean help
+.PHONY: build test demo integration baseline e2e e2e-kubelets e2e-build conformance lint generate image dist bench soak fuzz clean help
 
 build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
@@ -34,9 +35,18 @@ integration: ## Tests that need kube-apiserver and etcd (from PATH or KUBEBUILDE
 baseline: ## At a release: add what this checkout offers to the baselines of test/release, as RELEASE
 	go test -count=1 -tags integration ./test/release -record $(or $(RELEASE),$(error name the release: make baseline RELEASE=v1.2.0))
 
-e2e: e2e-build ## Tests in the lab, as root, after `test/lab/numa-lab setup`; RUN=<regexp> chooses some
+e2e: e2e-build ## Tests in the lab, as root, after `test/lab/numa-lab setup`; RUN=<regexp> chooses some, KUBELET=1.32.3 another kubelet
 	trap '$(lab) down' EXIT; trap 'exit 130' INT TERM; \
 	$(lab) up && cd test/e2e && $(lab) exec ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(value RUN)' $(E2E_FLAGS)
+
+e2e-kubelets: ## The object's tests and the full TestExplain on each of KUBELETS
+	for version in $(KUBELETS); do \
+		$(MAKE) e2e KUBELET=$$version RUN='TestObject|TestExplain' E2E_FLAGS=-explain.full || exit; \
+	done
+
+conformance: ## A real NodeResourceTopologyMatch scheduler against simulated nodes; SCHEDULER=<its binary>
+	go test -count=1 -v -timeout 15m -tags integration ./test/conformance \
+		-scheduler $(abspath $(or $(SCHEDULER),$(error name the scheduler: make conformance SCHEDULER=PATH)))
 
 e2e-build: build image
 	go test -c -tags e2e -o bin/e2e.test ./test/e2e
@@ -79,7 +89,7 @@ clean: ## Remove bin and dist
 	rm -rf bin dist
 
 help: ## This list
-	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
 
 name = topokeeper_$(VERSION)_$(subst /,_,$*)
 

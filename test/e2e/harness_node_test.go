@@ -90,6 +90,8 @@ func restartDaemon(t *testing.T, daemon string) {
 func stopDaemon(t *testing.T, daemon string) {
 	t.Helper()
 	if daemon == "kubelet" {
+		// An older kubelet keeps the CPUs of the last pod that it judged, even a deleted one, until it judges another.
+		awaitNode(t)
 		awaitCPUsReturned(t)
 	}
 	onNode(t, `pid=$(pidof `+daemon+`) && kill $pid && while [ -e /proc/$pid ]; do sleep 0.2; done`)

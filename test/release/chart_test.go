@@ -67,6 +67,7 @@ func TestReuseValues(t *testing.T) {
 		writeFile(t, filepath.Join(chart, "values.yaml"), readFile(t, file))
 		for _, values := range []string{
 			"publish=true",
+			"platform=openshift,kubelet.dir=/data/kubelet",
 			"webhook.enabled=true,podMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true",
 		} {
 			if diff := cmp.Diff(render(t, chartDir, values), render(t, chart, values)); diff != "" {

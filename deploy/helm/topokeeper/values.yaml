@@ -8,7 +8,8 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
-# containerd, k3s, rke2 or crio. It chooses the default of cri.socket.
+# containerd, k3s, rke2, crio, eks, bottlerocket, gke, aks, talos or openshift.
+# It chooses the defaults of cri.socket, the kubelet's files and agent.seLinuxOptions: see files/platforms.yaml.
 platform: containerd
 
 crd:
@@ -17,6 +18,10 @@ crd:
 
 # false computes each node's object and writes none, so that another exporter can stay in charge.
 publish: true
+
+# position names the zones node-0, node-1 and so on, as scheduler-plugins needs. kernel names them by the kernel's IDs,
+# as KAI Scheduler needs where those have gaps.
+zoneNames: position
 
 # The agent's and the webhook's --config. Changes apply without a restart.
 config: {}
@@ -53,6 +58,16 @@ kubelet:
   mountDir: true
   # Where to read the kubelet's configuration. Empty means its configz endpoint.
   configURI: ""
+  # The kubelet's --config and --config-dir on the node, which are read where configz cannot be, as before 1.33.
+  # Empty means the platform's, or else config.yaml in dir. The file's whole directory is mounted, read-only.
+  configFile: ""
+  configDir: ""
+  # A file on the node with the CA of the kubelet's serving certificate. Empty means the platform's, if it has one.
+  caFile: ""
+  # Read configz through the API server. It grants nodes/proxy, with which the agent's token can run commands in any pod.
+  viaProxy: false
+  # Where the kubelet keeps its device checkpoint. That does not follow --root-dir.
+  devicePluginsDir: /var/lib/kubelet/device-plugins
 
 nri:
   # Checks containers before they are created.

@@ -43,6 +43,9 @@ func access(pod corev1.PodSpec) map[string]string {
 	for _, capability := range container.SecurityContext.Capabilities.Add {
 		got[string(capability)] = "added"
 	}
+	if options := container.SecurityContext.SELinuxOptions; options != nil {
+		got["SELinux"] = options.Type
+	}
 	for _, arg := range container.Args {
 		if flag, value, _ := strings.Cut(arg, "="); strings.HasPrefix(value, "/host/") || value == "" && flag != arg || flag == "--ebpf" {
 			got[flag] = value
@@ -63,6 +66,23 @@ func TestAccessToTheNode(t *testing.T) {
 	}
 	type changes = map[string]string
 	k3s := changes{"cri": "/run/k3s/containerd at /host/cri HostToContainer"}
+	crio := changes{"cri": "/var/run/crio at /host/cri HostToContainer", "--cri-socket": "/host/cri/crio.sock"}
+	configFile := func(dir, file string) changes {
+		return changes{"kubelet-config": dir + " at /host/kubelet-config HostToContainer", "--kubelet-config-file": "/host/kubelet-config/" + file}
+	}
+	dropIns := func(dir string) changes {
+		return changes{"kubelet-drop-ins": dir + " at /host/kubelet-drop-ins HostToContainer", "--kubelet-config-dir": "/host/kubelet-drop-ins"}
+	}
+	caFile := func(dir, file string) changes {
+		return changes{"kubelet-ca": dir + " at /host/kubelet-ca HostToContainer", "--kubelet-ca-file": "/host/kubelet-ca/" + file}
+	}
+	join := func(parts ...changes) changes {
+		all := changes{}
+		for _, part := range parts {
+			maps.Copy(all, part)
+		}
+		return all
+	}
 	for values, tc := range map[string]struct {
 		gone    []string
 		changed changes
@@ -78,14 +98,25 @@ func TestAccessToTheNode(t *testing.T) {
 		},
 		"platform: k3s":  {changed: k3s},
 		"platform: rke2": {changed: k3s},
-		"platform: crio": {changed: changes{"cri": "/var/run/crio at /host/cri HostToContainer", "--cri-socket": "/host/cri/crio.sock"}},
+		"platform: crio": {changed: crio},
 		"{platform: k3s, cri: {socket: /opt/run/c.sock}}": {
 			changed: changes{"cri": "/opt/run at /host/cri HostToContainer", "--cri-socket": "/host/cri/c.sock"},
 		},
 		"kubelet: {dir: /data/kubelet/}": {changed: changes{
 			"kubelet":       "/data/kubelet/ at /host/kubelet HostToContainer",
 			"pod-resources": "/data/kubelet/pod-resources at /host/pod-resources",
+			// The kubelet keeps this one where it always is.
+			"device-plugins": "/var/lib/kubelet/device-plugins at /host/device-plugins HostToContainer", "--device-plugins-dir": "/host/device-plugins",
 		}},
+		"platform: eks":          {changed: join(configFile("/etc/kubernetes/kubelet", "config.json"), dropIns("/etc/kubernetes/kubelet/config.json.d"))},
+		"platform: bottlerocket": {changed: join(configFile("/etc/kubernetes/kubelet", "config"), changes{"SELinux": "spc_t"})},
+		"platform: gke":          {changed: configFile("/home/kubernetes", "kubelet-config.yaml")},
+		"platform: aks":          {changed: join(configFile("/etc/default", "kubeletconfig.json"), caFile("/etc/kubernetes/certs", "kubeletserver.crt"))},
+		"platform: talos":        {changed: configFile("/etc/kubernetes", "kubelet.yaml")},
+		"platform: openshift":    {changed: join(crio, configFile("/etc/kubernetes", "kubelet.conf"), dropIns("/etc/openshift/kubelet.conf.d"), changes{"SELinux": "spc_t"})},
+		"{platform: eks, kubelet: {configFile: /opt/k/main.yaml, configDir: /opt/k.d, caFile: /opt/pki/ca.pem}}": {
+			changed: join(configFile("/opt/k", "main.yaml"), dropIns("/opt/k.d"), caFile("/opt/pki", "ca.pem")),
+		},
 	} {
 		t.Run(values, func(t *testing.T) {
 			want := maps.Clone(defaults)
@@ -130,7 +161,7 @@ func TestSecurityPageGivesEveryPrivilege(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rendered := render(t, everything)
+	rendered := render(t, everything+"kubelet: {viaProxy: true}")
 	pod := agentPod(t, rendered).Spec
 	var rows []string
 	for _, volume := range pod.Volumes {

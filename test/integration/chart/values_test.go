@@ -30,6 +30,8 @@ func TestOptionalParts(t *testing.T) {
 		"podMonitor: {enabled: true}":     {"+PodMonitor/topokeeper"},
 		"prometheusRule: {enabled: true}": {"+PrometheusRule/topokeeper"},
 		"dashboard: {enabled: true}":      {"+ConfigMap/topokeeper-dashboard"},
+		"platform: gke":                   {"+ResourceQuota/topokeeper-critical-pods"},
+		"platform: openshift":             {"+SecurityContextConstraints/topokeeper-agent"},
 		"cleanup: {enabled: false}": {
 			"-ClusterRole/topokeeper-cleanup", "-ClusterRoleBinding/topokeeper-cleanup", "-Job/topokeeper-cleanup", "-ServiceAccount/topokeeper-cleanup",
 		},
@@ -64,6 +66,8 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"ebpf: {enable: false}":                           "enable",
 		"ebpf: {enabled: 'false'}":                        "boolean",
 		"platform: k8s":                                   "rke2",
+		"zoneNames: id":                                   "kernel",
+		"kubelet: {configFile: /kubelet.yaml}":            "pattern",
 		"image: {tag: 1.10}":                              "string",
 		"cri: {socket: unix:///run/crio/crio.sock}":       "pattern",
 		"nri: {socket: /nri.sock}":                        "pattern",

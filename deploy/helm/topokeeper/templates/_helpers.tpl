@@ -1,3 +1,17 @@
+{{/* Fills in the values that are absent after --reuse-values. A template that reads one of them starts with this. */}}
+{{- define "topokeeper.defaults" }}
+{{- range $name, $default := .Files.Get "files/added-values.yaml" | fromYaml }}
+{{- if not (hasKey $.Values $name) }}
+{{- $_ := set $.Values $name $default }}
+{{- else if kindIs "map" $default }}
+{{- $group := get $.Values $name }}
+{{- range $key, $value := $default }}
+{{- if not (hasKey $group $key) }}{{ $_ := set $group $key $value }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* The prefix of every object's name. It leaves room for the longest suffix. */}}
 {{- define "topokeeper.name" -}}
 {{- ternary .Release.Name (printf "%s-topokeeper" .Release.Name) (contains "topokeeper" .Release.Name) | trunc 50 | trimSuffix "-" -}}

@@ -5,6 +5,11 @@
 - apiGroups: [""]
   resources: [nodes/configz]
   verbs: [get]
+{{- if .Values.kubelet.viaProxy }}
+- apiGroups: [""]
+  resources: [nodes/proxy]
+  verbs: [get]
+{{- end }}
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
@@ -17,7 +22,9 @@
 {{- if .Values.publish }}
 - apiGroups: [topology.node.k8s.io]
   resources: [noderesourcetopologies]
-  verbs: [get, list, watch, create, update]
+  {{- /* OpenShift lets only those who may delete an object change its owners, as taking over another exporter's does. */}}
+  verbs: [get, list, watch, create, update{{ if eq .Values.platform "openshift" }}, delete{{ end }}]
 {{- end }}
 {{- end }}
+{{- include "topokeeper.defaults" . }}
 {{- include "topokeeper.rbac" (list . "agent" (include "topokeeper.agent.rules" .) dict) }}

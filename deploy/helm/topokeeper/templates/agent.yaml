@@ -1,11 +1,23 @@
+{{- include "topokeeper.defaults" . }}
 {{- $name := include "topokeeper.name" . }}
 {{- $agent := .Values.agent }}
 {{- $kubelet := .Values.kubelet }}
-{{- $sockets := dict "containerd" "/run/containerd/containerd.sock" "k3s" "/run/k3s/containerd/containerd.sock" "rke2" "/run/k3s/containerd/containerd.sock" "crio" "/var/run/crio/crio.sock" }}
-{{- $cri := ternary (.Values.cri.socket | default (get $sockets .Values.platform)) "" .Values.cri.enabled }}
+{{- $platform := get (.Files.Get "files/platforms.yaml" | fromYaml) .Values.platform }}
+{{- $cri := ternary (.Values.cri.socket | default $platform.criSocket | default "/run/containerd/containerd.sock") "" .Values.cri.enabled }}
 {{- $nri := ternary .Values.nri.socket "" .Values.nri.enabled }}
 {{- /* Only a runtime can tell the agent which containers there are to measure. */}}
-{{- $ebpf := and .Values.ebpf.enabled (or .Values.nri.enabled .Values.cri.enabled) -}}
+{{- $ebpf := and .Values.ebpf.enabled (or .Values.nri.enabled .Values.cri.enabled) }}
+{{- $configFile := $kubelet.configFile | default $platform.configFile }}
+{{- $configDir := $kubelet.configDir | default $platform.configDir }}
+{{- $caFile := $kubelet.caFile | default $platform.caFile }}
+{{- /* The kubelet's other directories, by the name of their volume. A file is mounted with its directory, as editors replace files. */}}
+{{- $kubeletDirs := dict }}
+{{- with $configFile }}{{ $_ := set $kubeletDirs "kubelet-config" (dir .) }}{{ end }}
+{{- with $configDir }}{{ $_ := set $kubeletDirs "kubelet-drop-ins" . }}{{ end }}
+{{- with $caFile }}{{ $_ := set $kubeletDirs "kubelet-ca" (dir .) }}{{ end }}
+{{- if and $kubelet.mountDir (ne (clean $kubelet.devicePluginsDir) (print $kubelet.dir "/device-plugins" | clean)) }}
+{{- $_ := set $kubeletDirs "device-plugins" $kubelet.devicePluginsDir }}
+{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -38,6 +50,24 @@ spec:
             - --kubelet-state-dir={{ if $kubelet.mountDir }}/host/kubelet{{ end }}
             {{- with $kubelet.configURI }}
             - --kubelet-config-uri={{ . }}
+            {{- end }}
+            {{- with $configFile }}
+            - --kubelet-config-file=/host/kubelet-config/{{ base . }}
+            {{- end }}
+            {{- if $configDir }}
+            - --kubelet-config-dir=/host/kubelet-drop-ins
+            {{- end }}
+            {{- with $caFile }}
+            - --kubelet-ca-file=/host/kubelet-ca/{{ base . }}
+            {{- end }}
+            {{- if $kubelet.viaProxy }}
+            - --kubelet-config-via-proxy
+            {{- end }}
+            {{- if hasKey $kubeletDirs "device-plugins" }}
+            - --device-plugins-dir=/host/device-plugins
+            {{- end }}
+            {{- if ne .Values.zoneNames "position" }}
+            - --zone-names={{ .Values.zoneNames }}
             {{- end }}
             - --nri-socket={{ with $nri }}/host/nri/{{ base . }}{{ end }}
             - --cri-socket={{ with $cri }}/host/cri/{{ base . }}{{ end }}
@@ -76,7 +106,7 @@ spec:
               {{- if $ebpf }}
               add: [BPF, PERFMON]
               {{- end }}
-            {{- with $agent.seLinuxOptions }}
+            {{- with $agent.seLinuxOptions | default $platform.seLinuxOptions }}
             seLinuxOptions:
               {{- toYaml . | nindent 14 }}
             {{- end }}
@@ -87,6 +117,9 @@ spec:
             {{- /* Without HostToContainer, our copy of a volume's or a container's mount would outlive the node's. */}}
             {{- if $kubelet.mountDir }}
             - {name: kubelet, mountPath: /host/kubelet, readOnly: true, mountPropagation: HostToContainer}
+            {{- end }}
+            {{- range $volume, $_ := $kubeletDirs }}
+            - {name: {{ $volume }}, mountPath: /host/{{ $volume }}, readOnly: true, mountPropagation: HostToContainer}
             {{- end }}
             {{- if $cri }}
             - {name: cri, mountPath: /host/cri, readOnly: true, mountPropagation: HostToContainer}
@@ -110,7 +143,11 @@ spec:
         - name: kubelet
           hostPath: {path: {{ quote $kubelet.dir }}, type: Directory}
         {{- end }}
-        {{- /* A runtime's directory may be missing. The agent must still start, publish and say so. */}}
+        {{- /* Any of the next directories may be missing. The agent must still start, publish and say so. */}}
+        {{- range $volume, $path := $kubeletDirs }}
+        - name: {{ $volume }}
+          hostPath: {path: {{ quote $path }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- with $cri }}
         - name: cri
           hostPath: {path: {{ dir . | quote }}, type: DirectoryOrCreate}

@@ -47,7 +47,7 @@ metadata:
   name: topokeeper-agent
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods]
+    resources: [nodes, pods, namespaces]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes/configz]

@@ -1,6 +1,6 @@
 {{- define "topokeeper.agent.rules" }}
 - apiGroups: [""]
-  resources: [nodes, pods]
+  resources: [nodes, pods, namespaces]
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [nodes/configz]

@@ -64,6 +64,7 @@ func Build(r *Reading, ledger *Ledger, terms Terms) (object *v1alpha2.NodeResour
 			v1alpha2.AttributeInfo{Name: podfingerprint.Attribute, Value: signPods(counted)},
 			v1alpha2.AttributeInfo{Name: podfingerprint.AttributeMethod, Value: method})
 	}
+	addRoom(object, r, ledger)
 	return object, counted
 }
 

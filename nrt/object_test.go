@@ -55,6 +55,10 @@ zones:
   - {name: hugepages-1Ki, capacity: "0", allocatable: "0", available: "0"}
 `))
 	wantText, wantErr := yaml.JSONToYAML(want)
+	if _, err := ReadRoom(object); err != nil || len(object.Annotations) != 1 {
+		t.Errorf("the annotations are %q, want only a valid room: %v", object.Annotations, err)
+	}
+	object.Annotations = nil
 	got, gotErr := yaml.Marshal(object)
 	if err != nil || wantErr != nil || gotErr != nil {
 		t.Fatal(err, wantErr, gotErr)

@@ -24,7 +24,9 @@ func takeOver(live, desired *v1alpha2.NodeResourceTopology, keepOwners bool) *v1
 	next.Labels = map[string]string{}
 	maps.Copy(next.Labels, live.Labels)
 	maps.Copy(next.Labels, desired.Labels)
-	next.Annotations = maps.Clone(live.Annotations)
+	next.Annotations = map[string]string{}
+	maps.Copy(next.Annotations, live.Annotations)
+	maps.Copy(next.Annotations, desired.Annotations)
 	maps.DeleteFunc(next.Annotations, func(key, _ string) bool {
 		return key == podfingerprint.Annotation || strings.HasPrefix(key, "k8stopoawareschedwg/")
 	})

@@ -37,6 +37,7 @@ func rootCommand() *cobra.Command {
 		doctorCommand(),
 		enableNRICommand(),
 		explainCommand(),
+		guardCommand(),
 		podsCommand(),
 		policyCommand(),
 		topCommand(),

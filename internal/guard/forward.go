@@ -1,0 +1,85 @@
+package guard
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// forwardedHeader keeps two replicas that each think the other decides from passing a request back and forth.
+const forwardedHeader = "Topokeeper-Forwarded"
+
+// forwarder passes requests to the holder of the Lease.
+type forwarder struct {
+	lease  *lease
+	client *http.Client
+}
+
+func newForwarder(l *lease) *forwarder {
+	return &forwarder{l, &http.Client{Transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: time.Second}).DialContext,
+		MaxIdleConnsPerHost: maxWaiters, IdleConnTimeout: time.Minute,
+		TLSClientConfig: &tls.Config{
+			MinVersion: tls.VersionTLS12,
+			// The certificate names the Service and not the pod, so the holder puts its hash in the Lease instead.
+			InsecureSkipVerify: true,
+			VerifyConnection: func(state tls.ConnectionState) error {
+				if got := certificateHash(state.PeerCertificates[0].Raw); got != l.holder().certificate && got != l.ownCertificate() {
+					return errors.New("its certificate is not the one in the Lease")
+				}
+				return nil
+			},
+		},
+	}}}
+}
+
+func (f *forwarder) forward(ctx context.Context, request *admissionv1.AdmissionRequest, t timing) (*admissionv1.AdmissionResponse, error) {
+	ctx, cancel := context.WithDeadline(ctx, t.before(forwardMargin))
+	defer cancel()
+	response, err := f.send(ctx, f.lease.holder().address, request, t.timeout)
+	if err != nil {
+		f.lease.unreachable(err)
+	}
+	return response, err
+}
+
+func (f *forwarder) send(ctx context.Context, address string, request *admissionv1.AdmissionRequest, timeout time.Duration) (*admissionv1.AdmissionResponse, error) {
+	if address == "" {
+		return nil, errors.New("no replica holds the Lease")
+	}
+	review := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}, Request: request}
+	body, err := json.Marshal(review)
+	if err != nil {
+		return nil, err
+	}
+	target := url.URL{Scheme: "https", Host: address, Path: "/bind", RawQuery: "timeout=" + timeout.String()}
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	post.Header.Set("Content-Type", "application/json")
+	post.Header.Set(forwardedHeader, "true")
+	answer, err := f.client.Do(post)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Body.Close()
+	if body, err = io.ReadAll(io.LimitReader(answer.Body, 1<<20)); err != nil {
+		return nil, err
+	}
+	if json.Unmarshal(body, &review) != nil || review.Response == nil {
+		return nil, fmt.Errorf("%s answers %s: %.200q", address, answer.Status, body)
+	}
+	return review.Response, nil
+}

@@ -1,0 +1,146 @@
+package guard
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/topokeeper/topokeeper/internal/admission"
+)
+
+// The webhook fails open, so an answer that comes too late is consent. These divide the API server's timeout.
+const (
+	defaultTimeout = 3 * time.Second
+	// A binding waits for a busy node up to maxWait, and stops waitMargin before the timeout.
+	maxWait, waitMargin = 2 * time.Second, time.Second
+	// The deciding replica answers decideMargin before the timeout, and the other one gives up on it at forwardMargin.
+	decideMargin, forwardMargin, answerMargin = 500 * time.Millisecond, 350 * time.Millisecond, 100 * time.Millisecond
+)
+
+// The outcomes of a request, beside the causes of a refusal.
+const (
+	outcomeAllowed   = "allowed"
+	outcomeForwarded = "forwarded"
+	outcomeInvalid   = "invalid"
+)
+
+// Handler serves /bind.
+func (g *Guard) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /bind", func(w http.ResponseWriter, r *http.Request) {
+		r = r.WithContext(context.WithoutCancel(r.Context())) // The binding goes ahead if the API server hangs up, so it must still be reserved.
+		timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
+		if err != nil || timeout < time.Second {
+			timeout = defaultTimeout
+		}
+		timing, outcome := timing{time.Now(), min(timeout, 30*time.Second)}, outcomeInvalid
+		// Read answers a bad request itself.
+		_ = g.reviews.Read(w, r, func(request *admissionv1.AdmissionRequest) { outcome = g.serve(w, r, request, timing) })
+		g.metrics.duration.WithLabelValues(outcome).Observe(time.Since(timing.start).Seconds())
+	})
+	return mux
+}
+
+// timing is when a request came, and how long the API server waits for its answer.
+type timing struct {
+	start   time.Time
+	timeout time.Duration
+}
+
+func (t timing) before(margin time.Duration) time.Time { return t.start.Add(t.timeout - margin) }
+
+func (g *Guard) serve(w http.ResponseWriter, r *http.Request, request *admissionv1.AdmissionRequest, t timing) (outcome string) {
+	var object corev1.Binding
+	if request.Operation != admissionv1.Create || request.Kind.Kind != "Binding" ||
+		request.Namespace == metav1.NamespaceSystem || request.Namespace == g.options.Namespace {
+		admission.Write(w, request.UID, &admissionv1.AdmissionResponse{Allowed: true})
+		return outcomeAllowed
+	}
+	if err := json.Unmarshal(request.Object.Raw, &object); err != nil {
+		http.Error(w, "the request's object is not a Binding: "+err.Error(), http.StatusBadRequest)
+		return outcomeInvalid
+	}
+	decides, inherited := g.lease.decides(t.start)
+	margin := decideMargin
+	if !decides {
+		if r.Header.Get(forwardedHeader) != "" {
+			http.Error(w, "this replica does not hold the Lease", http.StatusServiceUnavailable)
+			return outcomeInvalid
+		}
+		if response, err := g.forwarder.forward(r.Context(), request, t); err == nil {
+			admission.Write(w, request.UID, response)
+			return outcomeForwarded
+		}
+		margin = answerMargin
+	}
+	ctx, cancel := context.WithDeadline(r.Context(), t.before(margin))
+	defer cancel()
+	response, outcome := &admissionv1.AdmissionResponse{Allowed: true}, outcomeAllowed
+	if b := g.bindingOf(ctx, request, &object); b != nil {
+		b.inherited = inherited
+		response, outcome = g.answer(ctx, b, decides, t)
+	}
+	admission.Write(w, request.UID, response)
+	return outcome
+}
+
+// bindingOf finds the pod, which a Binding only names. It returns nil if there is none to judge.
+func (g *Guard) bindingOf(ctx context.Context, request *admissionv1.AdmissionRequest, object *corev1.Binding) *binding {
+	b := &binding{node: object.Target.Name, dryRun: request.DryRun != nil && *request.DryRun}
+	meant := func(p *pod) bool { return p != nil && p.unbound != nil && (object.UID == "" || object.UID == p.uid) }
+	if b.pod = g.cluster.unboundPod(request.Namespace + "/" + object.Name); meant(b.pod) && b.pod.unbound.encoded != nil {
+		b.object = decode(b.pod.unbound.encoded)
+	} else {
+		var err error
+		if b.object, err = g.reads.Pods(request.Namespace).Get(ctx, object.Name, metav1.GetOptions{}); err == nil {
+			b.pod = reducePod(b.object)
+		}
+		// The API server itself refuses to bind a pod that is gone, replaced or bound.
+		if err != nil || !meant(b.pod) {
+			if !b.dryRun {
+				g.metrics.unknown.WithLabelValues(unknownPod).Inc()
+			}
+			return nil
+		}
+	}
+	b.skipFit = b.object.Annotations[SkipFitAnnotation] == "true" || g.options.SkipFit.Matches(labels.Set(g.cluster.labelsOf(request.Namespace)))
+	return b
+}
+
+func (g *Guard) answer(ctx context.Context, b *binding, decides bool, t timing) (response *admissionv1.AdmissionResponse, outcome string) {
+	var v verdict
+	switch {
+	case !decides:
+		v = g.cluster.undecided(b) // The rules need no Lease, so a denial still holds.
+	case g.options.Mode == DryRun:
+		v = g.cluster.decide(ctx, b, t.start)
+	default:
+		v = g.cluster.decide(ctx, b, t.start.Add(min(maxWait, t.timeout-waitMargin)))
+	}
+	result, cause := g.conclude(ctx, b, v)
+	response, outcome = admission.Response(result), outcomeAllowed
+	if !response.Allowed {
+		outcome = cause
+	}
+	if b.dryRun {
+		return response, outcome
+	}
+	if cause != "" {
+		g.metrics.refusals.WithLabelValues(cause, g.options.Mode).Inc()
+	} else if v.unknown != "" {
+		g.metrics.unknown.WithLabelValues(v.unknown).Inc()
+	}
+	if decides && g.options.Mode == Enforce {
+		if cause == causeRule {
+			g.cluster.release(b.pod.uid)
+		}
+		g.steerer.note(b, cause)
+	}
+	return response, outcome
+}

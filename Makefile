@@ -18,7 +18,7 @@ image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env
 chart := deploy/helm/topokeeper
 lab := $(CURDIR)/test/lab/numa-lab
 
-.PHONY: build test demo integration baseline e2e e2e-kubelets e2e-build conformance lint generate image dist bench soak fuzz clean help
+.PHONY: build test demo integration baseline e2e e2e-kubelets e2e-build conformance lint generate image dist bench guard-bench soak fuzz clean help
 
 build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
@@ -29,7 +29,7 @@ test: ## Tests that need only Go; RACE=1 adds the race detector, which needs a C
 demo: ## The agent on a simulated two-socket node
 	go run ./test/demo
 
-integration: ## Tests that need kube-apiserver and etcd (from PATH or KUBEBUILDER_ASSETS), helm, promtool or git
+integration: ## Tests that need kube-apiserver, kube-scheduler and etcd (from PATH or KUBEBUILDER_ASSETS), helm, promtool or git
 	go test -count=1 -tags integration ./test/integration/... ./test/release
 
 baseline: ## At a release: add what this checkout offers to the baselines of test/release, as RELEASE
@@ -59,7 +59,7 @@ lint: ## Needs golangci-lint, opa, helm, kubectl, promtool and shellcheck
 	opa fmt --diff --fail policies
 	opa test policies/
 	helm lint --strict $(chart)
-	helm lint --strict $(chart) --set webhook.enabled=true,podMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true
+	helm lint --strict $(chart) --set guard.enabled=true,webhook.enabled=true,podMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true
 	promtool check rules $(chart)/files/alerts.yaml
 	promtool test rules deploy/alerts_test.yaml
 	deploy/kustomize/render --check
@@ -76,6 +76,9 @@ image: ## dist/topokeeper.tar, without a container engine; ARCH=arm64 for anothe
 
 bench: ## The benchmarks in docs/performance.md; takes BENCH_FLAGS
 	go run ./test/bench $(BENCH_FLAGS)
+
+guard-bench: ## The guard's benchmark, with 5,000 nodes; takes BENCH_FLAGS
+	go run ./test/guardbench $(BENCH_FLAGS)
 
 soak: ## The model test, at length
 	go test -tags integration -timeout 0 ./test/integration -run TestModel -args -soak

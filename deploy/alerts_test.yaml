@@ -46,3 +46,37 @@ tests:
           - {labels: '{node="ill", alertname="TopokeeperPodsRejected"}', value: 1}
           - {labels: '{node="ill", alertname="TopokeeperHugepagesMissing"}', value: 1}
           - {labels: '{node="ill", alertname="TopokeeperCountersFull"}', value: 1}
+
+  - name: a guard in trouble
+    interval: 1m
+    input_series:
+      - {series: 'topokeeper_guard_waiting_oldest_seconds{shape="cpu=6"}', values: 0+60x30}
+      - {series: 'topokeeper_guard_pinned_pods{by="kueue"}', values: 1x30}
+      - {series: 'topokeeper_guard_leader{pod="a"}', values: 0x30}
+      - {series: 'topokeeper_guard_leader{pod="b"}', values: 0x30}
+      - {series: 'topokeeper_guard_unknown_total{reason="stale"}', values: 0+15x30}
+      - {series: 'topokeeper_guard_unknown_total{reason="digest"}', values: 0x30}
+      - {series: 'topokeeper_guard_request_duration_seconds_count{outcome="allowed"}', values: 0+100x30}
+      - {series: 'topokeeper_guard_request_duration_seconds_count{outcome="forwarded"}', values: 0+100x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="TopokeeperPodsWaiting"}', value: 1}
+          - {labels: '{alertname="TopokeeperPodsPinned"}', value: 1}
+          - {labels: '{alertname="TopokeeperGuardNoLeader"}', value: 1}
+          - {labels: '{alertname="TopokeeperGuardCannotTell"}', value: 1}
+
+  - name: a guard with a standby, short waits and few bindings that it cannot judge
+    interval: 1m
+    input_series:
+      - {series: 'topokeeper_guard_waiting_oldest_seconds{shape="cpu=6"}', values: 0x25 60+60x4}
+      - {series: 'topokeeper_guard_pinned_pods{by="kueue"}', values: 0x27 1x2}
+      - {series: 'topokeeper_guard_leader{pod="a"}', values: 1x30}
+      - {series: 'topokeeper_guard_leader{pod="b"}', values: 0x30}
+      - {series: 'topokeeper_guard_unknown_total{reason="stale"}', values: 0+3x30}
+      - {series: 'topokeeper_guard_request_duration_seconds_count{outcome="allowed"}', values: 0+100x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []

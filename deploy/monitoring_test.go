@@ -19,12 +19,12 @@ func readText(t *testing.T, file string) string {
 }
 
 // declaredMetrics reads the names from the program's source, as a scrape lacks each metric that has
-// no series yet. A name is one string, or a file's constant prefix and a string that comes with its help.
+// no series yet. A name is one string, or a file's prefix and a string that comes with its help.
 func declaredMetrics(t *testing.T) map[string]bool {
 	t.Helper()
 	var (
 		whole  = regexp.MustCompile(`"(topokeeper_\w+[a-z])"`)
-		prefix = regexp.MustCompile(`const prefix = "(topokeeper_\w*)"`)
+		prefix = regexp.MustCompile(`"(topokeeper_(?:\w+_)?)"`)
 		rest   = regexp.MustCompile(`"(\w+)",\s+(?:Help:\s+)?"[A-Z]`)
 	)
 	names := map[string]bool{}
@@ -53,13 +53,14 @@ func declaredMetrics(t *testing.T) map[string]bool {
 
 func TestMonitoringUsesOnlyMetricsThatExist(t *testing.T) {
 	declared := declaredMetrics(t)
+	histogramSeries := strings.NewReplacer("_seconds_bucket", "_seconds", "_seconds_count", "_seconds")
 	for _, file := range []string{"alerts.yaml", "dashboard.json"} {
 		used := regexp.MustCompile(`topokeeper_\w+`).FindAllString(readText(t, chartFiles+file), -1)
 		if len(used) == 0 {
 			t.Errorf("%s uses no metrics", file)
 		}
 		for _, name := range used {
-			if !declared[strings.Replace(name, "_seconds_bucket", "_seconds", 1)] {
+			if !declared[histogramSeries.Replace(name)] {
 				t.Errorf("%s uses %s, which the program does not declare", file, name)
 			}
 		}

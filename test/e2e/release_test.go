@@ -94,7 +94,7 @@ func TestRelease(t *testing.T) {
 			t.Errorf("reading the object: got %v, want not found", err)
 		}
 		kubectl(t, "get", "crd", nrtResource.GroupResource().String())
-		kinds := "clusterroles,clusterrolebindings,validatingwebhookconfigurations,mutatingwebhookconfigurations,serviceaccounts,secrets,configmaps,jobs"
+		kinds := "clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,validatingwebhookconfigurations,mutatingwebhookconfigurations,serviceaccounts,secrets,configmaps,jobs"
 		if left := kubectl(t, "get", kinds, "--all-namespaces", "--selector", "app.kubernetes.io/name=topokeeper", "-o", "name"); left != "" {
 			t.Errorf("left behind:\n%s", left)
 		}

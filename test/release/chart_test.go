@@ -67,6 +67,8 @@ func TestReuseValues(t *testing.T) {
 		writeFile(t, filepath.Join(chart, "values.yaml"), readFile(t, file))
 		for _, values := range []string{
 			"publish=true",
+			"guard.enabled=true",
+			"guard.enabled=true,guard.mode=dryrun,guard.certManager.enabled=true,agent.ownNodeOnly=false",
 			"platform=openshift,kubelet.dir=/data/kubelet",
 			"webhook.enabled=true,podMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true",
 		} {

@@ -23,7 +23,7 @@ publish: true
 # as KAI Scheduler needs where those have gaps.
 zoneNames: position
 
-# The agent's and the webhook's --config. Changes apply without a restart.
+# The --config of the agent, the webhook and the guard. Changes apply without a restart.
 config: {}
 #  excludeList: {"*": [example.com/fpga]}
 #  rules: {single-zone: {action: deny}}
@@ -99,6 +99,8 @@ agent:
   affinity: {}
   # How many nodes may be without an agent during an upgrade.
   maxUnavailable: 1
+  # Let each agent change only its own node's object, by a ValidatingAdmissionPolicy. It has no effect before 1.30.
+  ownNodeOnly: true
   # Where SELinux is enforced, the node's sockets need a type such as spc_t.
   seLinuxOptions: {}
   podLabels: {}
@@ -128,6 +130,35 @@ webhook:
   resources:
     requests: {cpu: 50m, memory: 80Mi}
     limits: {memory: 256Mi}
+  priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# Keeps the scheduler from binding a pod to a node whose kubelet would reject it. It needs publish.
+guard:
+  enabled: false
+  # enforce refuses bindings. dryrun records what it would have refused, and changes nothing.
+  mode: enforce
+  # The key of a taint that you put on new nodes. The guard lifts it once the node's agent has published.
+  startupTaint: ""
+  # A label selector, such as team=batch, for namespaces whose pods are not checked for fit. Rules still apply to them.
+  skipFitNamespaceSelector: ""
+  # One replica decides, and the others forward to it.
+  replicas: 2
+  # As for the webhook.
+  certManager:
+    enabled: false
+    issuerRef: {}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
   priorityClassName: ""
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []

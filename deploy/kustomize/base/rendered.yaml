@@ -198,3 +198,47 @@ spec:
           hostPath: {path: "/var/run/nri", type: DirectoryOrCreate}
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: topokeeper-own-node
+  labels:
+    app.kubernetes.io/name: topokeeper
+    app.kubernetes.io/instance: "topokeeper"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "dev"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [topology.node.k8s.io]
+        apiVersions: ["*"]
+        resources: [noderesourcetopologies]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: from-an-agent
+      expression: request.userInfo.username == "system:serviceaccount:topokeeper:topokeeper-agent"
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([""])[0]
+  validations:
+    - expression: variables.node != ""
+      reason: Forbidden
+      message: the agent's token names no node; use the token that Kubernetes mounts in its pod, or set agent.ownNodeOnly=false
+    - expression: variables.node == request.name
+      reason: Forbidden
+      messageExpression: '"the agent on " + variables.node + " may change only the object of that node"'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: topokeeper-own-node
+  labels:
+    app.kubernetes.io/name: topokeeper
+    app.kubernetes.io/instance: "topokeeper"
+    app.kubernetes.io/component: agent
+    app.kubernetes.io/version: "dev"
+spec:
+  policyName: topokeeper-own-node
+  validationActions: [Deny]

@@ -134,6 +134,7 @@ func TestNoPodIsPrivileged(t *testing.T) {
 	for name, pod := range map[string]corev1.PodSpec{
 		"agent":   agentPod(t, rendered).Spec,
 		"webhook": get[appsv1.Deployment](t, rendered, "Deployment/topokeeper-webhook").Spec.Template.Spec,
+		"guard":   guardPod(t, rendered),
 		"cleanup": get[batchv1.Job](t, rendered, "Job/topokeeper-cleanup").Spec.Template.Spec,
 	} {
 		want := &corev1.SecurityContext{
@@ -172,7 +173,7 @@ func TestSecurityPageGivesEveryPrivilege(t *testing.T) {
 	for _, capability := range pod.Containers[0].SecurityContext.Capabilities.Add {
 		rows = append(rows, "| `"+string(capability)+"` |")
 	}
-	for _, component := range []string{"agent", "webhook", "cleanup"} {
+	for _, component := range []string{"agent", "webhook", "guard", "cleanup"} {
 		for _, rule := range get[rbacv1.ClusterRole](t, rendered, "ClusterRole/topokeeper-"+component).Rules {
 			for _, resource := range rule.Resources {
 				rows = append(rows, "| "+component+" | `"+resource+"` | "+strings.Join(rule.Verbs, ", ")+" |")

@@ -7,3 +7,27 @@ kubelet:
   configDir: ""
   viaProxy: false
   devicePluginsDir: /var/lib/kubelet/device-plugins
+agent:
+  ownNodeOnly: true
+guard:
+  enabled: false
+  mode: enforce
+  startupTaint: ""
+  skipFitNamespaceSelector: ""
+  replicas: 2
+  certManager:
+    enabled: false
+    issuerRef: {}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []

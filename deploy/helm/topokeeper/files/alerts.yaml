@@ -3,7 +3,7 @@ groups:
   - name: topokeeper
     rules:
       - alert: TopokeeperDown
-        expr: up{job=~"topokeeper-(agent|webhook)"} == 0
+        expr: up{job=~"topokeeper-(agent|webhook|guard)"} == 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -80,7 +80,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The kubelet on {{ $labels.node }} keeps rejecting pods with {{ $labels.reason }}
-          description: The scheduler sends it pods that fit no zone. `topokeeper explain` says why for each.
+          description: The scheduler sends it pods that fit no zone. `topokeeper explain` says why for each, and guard.enabled=true prevents it.
 
       - alert: TopokeeperHugepagesMissing
         expr: topokeeper_zone_hugepages_missing_bytes > 0
@@ -96,3 +96,37 @@ groups:
         annotations:
           summary: "{{ $labels.node }} runs more containers than the eBPF map holds"
           description: Those that did not fit have no CPU figures by zone.
+
+      - alert: TopokeeperPodsWaiting
+        expr: max by (shape) (topokeeper_guard_waiting_oldest_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: A pod that asks for {{ $labels.shape }} has waited for {{ $value | humanizeDuration }}
+          description: The guard finds no node for it, and it causes neither preemption nor scale-up. `kubectl describe pod` gives the reason. Add a node or make room.
+
+      - alert: TopokeeperPodsPinned
+        expr: max by (by) (topokeeper_guard_pinned_pods) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods are pinned by {{ $labels.by }} to a node that the guard refuses
+          description: They cannot go elsewhere. Their Warning Events name the node. Make room on it, or have the pods created again.
+
+      - alert: TopokeeperGuardNoLeader
+        expr: max(topokeeper_guard_leader) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of the guard decides
+          description: Pods are bound unchecked. The guard's log says why it cannot hold its Lease.
+
+      - alert: TopokeeperGuardCannotTell
+        expr: >-
+          sum by (reason) (increase(topokeeper_guard_unknown_total[15m])) > 10
+          and on () sum(rate(topokeeper_guard_unknown_total[15m]))
+          > 0.1 * sum(rate(topokeeper_guard_request_duration_seconds_count{outcome!="forwarded"}[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The guard allows many bindings that it cannot judge ({{ $labels.reason }})
+          description: The kubelet may reject those pods. `topokeeper doctor` names the nodes whose agent is away or outdated.

@@ -1,4 +1,4 @@
-{{/* What the agent and the webhook share, as both evaluate rules and log decisions. */}}
+{{/* What the agent, the webhook and the guard share, as all evaluate rules and log decisions. */}}
 
 {{- define "topokeeper.deciding.args" -}}
 - --config=/etc/topokeeper/config/{{ ternary "config.yaml" .Values.existingConfig.key (empty .Values.existingConfig.name) }}

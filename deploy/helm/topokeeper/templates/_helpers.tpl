@@ -52,6 +52,18 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{/* A component's values, with the guard's startup taint tolerated: it is lifted only once the agent and the guard run.
+It takes (list $ <a component's values>). */}}
+{{- define "topokeeper.tolerateStartup" -}}
+{{- $guard := (first .).Values.guard }}
+{{- $values := deepCopy (last .) }}
+{{- $tolerations := $values.tolerations | default list }}
+{{- if and $guard.enabled $guard.startupTaint (not (has (dict "operator" "Exists") $tolerations)) }}
+{{- $_ := set $values "tolerations" (append $tolerations (dict "key" $guard.startupTaint "operator" "Exists")) }}
+{{- end }}
+{{- toYaml $values }}
+{{- end }}
+
 {{/* The security context of a container that needs nothing from its node. */}}
 {{- define "topokeeper.restricted" -}}
 securityContext:

@@ -39,7 +39,7 @@ spec:
       {{- include "topokeeper.deciding.annotations" (list . $agent (dict .Values.nri.tolerationAnnotation "true")) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}-agent
-      {{- include "topokeeper.placement" (list . $agent) | nindent 6 }}
+      {{- include "topokeeper.placement" (list . (include "topokeeper.tolerateStartup" (list . $agent) | fromYaml)) | nindent 6 }}
       containers:
         - name: agent
           {{- include "topokeeper.image" . | nindent 10 }}

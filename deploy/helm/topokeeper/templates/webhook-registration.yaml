@@ -21,55 +21,8 @@
 {{- $namespace := .Release.Namespace }}
 {{- $webhook := .Values.webhook }}
 {{- $labels := include "topokeeper.labels" (list . "webhook") }}
-{{- $host := printf "%s.%s.svc" $name $namespace }}
-{{- $tls := dict }}
-
-{{- if $webhook.certManager.enabled }}
-{{- if not $webhook.certManager.issuerRef }}
----
-apiVersion: cert-manager.io/v1
-kind: Issuer
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
-spec:
-  selfSigned: {}
-{{- end }}
----
-apiVersion: cert-manager.io/v1
-kind: Certificate
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
-spec:
-  secretName: {{ $name }}-cert
-  dnsNames: [{{ $host }}]
-  issuerRef:
-    {{- $webhook.certManager.issuerRef | default (dict "kind" "Issuer" "name" $name) | toYaml | nindent 4 }}
-
-{{- else }}
-{{- $tls = get (lookup "v1" "Secret" $namespace (print $name "-tls")) "data" }}
-{{- if not $tls }}
-{{- $ca := genCA (print $name "-ca") 3650 }}
-{{- $cert := genSignedCert $name nil (list $host) 3650 $ca }}
-{{- $tls = dict "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $cert.Cert) "tls.key" (b64enc $cert.Key) }}
-{{- end }}
----
-apiVersion: v1
-kind: Secret
-type: kubernetes.io/tls
-metadata:
-  name: {{ $name }}-tls
-  namespace: {{ quote $namespace }}
-  labels:
-    {{- $labels | nindent 4 }}
-data:
-  {{- toYaml $tls | nindent 2 }}
-{{- end }}
+{{- $trust := dict }}
+{{- include "topokeeper.server.certificate" (list . "webhook" $webhook $trust) }}
 
 {{- $validates := concat (include "topokeeper.webhook.validates" . | fromYamlArray) $webhook.extraRules }}
 {{- $mutates := include "topokeeper.webhook.mutates" . | fromYamlArray }}
@@ -93,7 +46,7 @@ webhooks:
     timeoutSeconds: {{ $webhook.timeoutSeconds }}
     clientConfig:
       service: {name: {{ $name }}, namespace: {{ quote $namespace }}, path: /{{ $path }}}
-      {{- with get $tls "ca.crt" }}
+      {{- with $trust.caBundle }}
       caBundle: {{ . }}
       {{- end }}
     namespaceSelector:

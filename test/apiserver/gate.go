@@ -22,6 +22,7 @@ type Gate struct {
 	server   *httptest.Server
 	mu       sync.Mutex
 	down     bool
+	stalled  bool
 	requests []string
 }
 
@@ -43,12 +44,15 @@ func (s *Server) NewGate() (*Gate, error) {
 			verb = "WATCH"
 		}
 		g.mu.Lock()
-		down := g.down
+		down, stalled := g.down, g.stalled
 		g.requests = append(g.requests, verb+" "+r.URL.Path)
 		g.mu.Unlock()
-		if down {
+		switch {
+		case down:
 			http.Error(w, "the API server is away", http.StatusServiceUnavailable)
-		} else {
+		case stalled:
+			<-r.Context().Done()
+		default:
 			proxy.ServeHTTP(w, r)
 		}
 	}))
@@ -65,6 +69,17 @@ func (g *Gate) SetDown(down bool) {
 	g.down = down
 	g.mu.Unlock()
 	if down {
+		g.server.CloseClientConnections()
+	}
+}
+
+// SetStalled cuts the open connections, and then leaves every request unanswered until the client gives up.
+// Ending the stall does not answer the requests that are waiting.
+func (g *Gate) SetStalled(stalled bool) {
+	g.mu.Lock()
+	g.stalled = stalled
+	g.mu.Unlock()
+	if stalled {
 		g.server.CloseClientConnections()
 	}
 }

@@ -254,7 +254,7 @@ func TestWhatOneNodeAsksOfTheServer(t *testing.T) {
 	eventually(t, "the watches", func() error {
 		watches := slices.DeleteFunc(r.gate.Requests(), func(request string) bool { return !strings.HasPrefix(request, "WATCH") })
 		slices.Sort(watches)
-		return differ([]string{"WATCH /api/v1/nodes", "WATCH /api/v1/pods", "WATCH /apis/resource.k8s.io/v1/resourceslices", "WATCH " + objects}, slices.Compact(watches))
+		return differ([]string{"WATCH /api/v1/namespaces", "WATCH /api/v1/nodes", "WATCH /api/v1/pods", "WATCH /apis/resource.k8s.io/v1/resourceslices", "WATCH " + objects}, slices.Compact(watches))
 	})
 	t.Logf("at start: %q", r.gate.Requests())
 

@@ -37,9 +37,10 @@ func addLedger(node *input.Node, ledger *nrt.Ledger) {
 				distances[ledger.Zones[position].Name] = distance
 			}
 		}
+		cpus := zone.Resources[string(corev1.ResourceCPU)]
 		node.Zones = append(node.Zones, input.Zone{
 			Name: zone.Name, KernelID: zone.KernelID, Distances: distances,
-			CPUCount: len(zone.CPUs), AllocatableCPUs: len(zone.CPUs) - len(zone.Reserved),
+			CPUCount: int(cpus.Capacity), AllocatableCPUs: int(cpus.Allocatable),
 		})
 	}
 }

@@ -37,12 +37,15 @@ func runEmptyPlugin(ctx context.Context, socket string) error {
 	return plugin.Run(ctx)
 }
 
-// measureAdmission times CreateContainer as the runtime sees it, in turn with a plugin that does nothing.
+// measureAdmission times CreateContainer as the runtime sees it, taking each build in turn with a plugin that does nothing.
 func (b *bench) measureAdmission(ctx context.Context) error {
 	const creations = 2000
-	s := b.stages[0]
-	if _, err := s.launch(ctx, b.api.Kubeconfig); err != nil {
-		return err
+	var runtimes []*sim.Runtime
+	for _, s := range b.agents() {
+		if _, err := s.launch(ctx, b.api.Kubeconfig); err != nil {
+			return err
+		}
+		runtimes = append(runtimes, s.node.Runtime)
 	}
 	bare, err := sim.Start(sim.TwoSockets)
 	if err != nil {
@@ -66,43 +69,56 @@ func (b *bench) measureAdmission(ctx context.Context) error {
 	}
 	pause(ctx, 2*time.Second) // The first audit ends.
 
-	var times [2][]time.Duration
-	for i := range creations {
+	// The floor is the last side, and is sent the first one's requests.
+	runtimes = append(runtimes, bare.Runtime)
+	stages := append(b.agents(), b.stages[0])
+	asleep, busy := make([][]time.Duration, len(runtimes)), make([][]time.Duration, len(runtimes))
+	create := func(times [][]time.Duration, side, i int, pause time.Duration) error {
+		s := stages[side]
 		pod := s.pods[i%len(s.pods)]
 		request := s.node.Runtime.Request(pod, pod.Containers[0])
 		request.Container.Id += fmt.Sprint("-", i) // As when a container is restarted.
-		for side, runtime := range []*sim.Runtime{s.node.Runtime, bare.Runtime} {
-			time.Sleep(2 * time.Millisecond) // Each call finds the plugin asleep, as on a real node.
-			begin := time.Now()
-			if err := runtime.Create(ctx, request); err != nil {
+		time.Sleep(pause)
+		begin := time.Now()
+		err := runtimes[side].Create(ctx, request)
+		times[side] = append(times[side], time.Since(begin))
+		return err
+	}
+	// Each call finds the plugin asleep, as on a real node.
+	for i := range creations {
+		for side := range runtimes {
+			if err := create(asleep, side, i, 2*time.Millisecond); err != nil {
 				return err
 			}
-			times[side] = append(times[side], time.Since(begin))
 		}
 	}
 	// As when the containers of many pods start together, and no CPU has gone to sleep.
-	var busy [2][]time.Duration
-	for side, runtime := range []*sim.Runtime{s.node.Runtime, bare.Runtime} {
+	for side := range runtimes {
 		for i := range creations {
-			pod := s.pods[i%len(s.pods)]
-			request := s.node.Runtime.Request(pod, pod.Containers[0])
-			begin := time.Now()
-			if err := runtime.Create(ctx, request); err != nil {
+			if err := create(busy, side, i, 0); err != nil {
 				return err
 			}
-			busy[side] = append(busy[side], time.Since(begin))
 		}
 	}
-	page, err := process.Get(ctx, s.listen, "/metrics")
-	if judged := sum(page, admissions); err != nil || judged != 2*creations {
-		return cmp.Or(err, fmt.Errorf("the agent judged %v containers of %d", judged, 2*creations))
+	for _, s := range b.agents() {
+		page, err := process.Get(ctx, s.listen, "/metrics")
+		if judged := sum(page, admissions); err != nil || judged != 2*creations {
+			return cmp.Or(err, fmt.Errorf("%s judged %v containers of %d", s.exporter.name, judged, 2*creations))
+		}
 	}
-	p50, p99 := median(times[0]), quantile(times[0], 0.99)
+
+	floor := len(runtimes) - 1
+	at := func(measure string, times [][]time.Duration, q float64) line {
+		figures := each(times, func(all []time.Duration) string { return ms(quantile(all, q)) })
+		return line{measure: measure, floor: figures[floor], figures: figures[:floor]}
+	}
+	added := each(asleep[:floor], func(all []time.Duration) time.Duration { return median(all) - median(asleep[floor]) })
 	b.table.add(
-		line{"CreateContainer through NRI, median", ms(median(times[1])), []string{ms(p50)}, "0.5 ms", p50 <= 500*time.Microsecond},
-		line{"  99th percentile", ms(quantile(times[1], 0.99)), []string{ms(p99)}, "3 ms", p99 <= 3*time.Millisecond},
-		line{measure: "  back to back, median", floor: ms(median(busy[1])), figures: []string{ms(median(busy[0]))}},
-		line{measure: "  back to back, 99th percentile", floor: ms(quantile(busy[1], 0.99)), figures: []string{ms(quantile(busy[0], 0.99))}},
+		at("CreateContainer through NRI, median", asleep, 0.5),
+		line{"  over the floor", "", each(added, ms), "0.3 ms", added[0] <= 300*time.Microsecond},
+		at("  99th percentile", asleep, 0.99),
+		at("  back to back, median", busy, 0.5),
+		at("  back to back, 99th percentile", busy, 0.99),
 	)
 	return nil
 }

@@ -18,11 +18,11 @@ const burstPods, bursts = 40, 3
 func (b *bench) measureBurst(ctx context.Context) error {
 	var lags []time.Duration
 	var writes []int
-	for i, s := range b.stages {
+	for _, s := range b.stages {
 		var lag []time.Duration
 		var wrote []int
 		// The others take a quarter of a minute to work off a burst.
-		for range map[bool]int{true: bursts, false: 1}[i == 0] {
+		for range map[bool]int{true: bursts, false: 1}[s.exporter.isAgent] {
 			l, w, err := b.burst(ctx, s)
 			if err = cmp.Or(err, s.reset(ctx)); err != nil {
 				return err

@@ -11,18 +11,18 @@ import (
 // exporter is a program that publishes a NodeResourceTopology. It runs in its node's directory.
 type exporter struct {
 	name, path string
-	args       func(s *stage) []string
+	// isAgent marks a build of topokeeper.
+	isAgent bool
+	args    func(s *stage) []string
 	// trigger, if set, is called after each change in the kubelet.
 	trigger func(s *stage) error
 	// prompt, if set, is called again and again from the start until the first object appears.
 	prompt func(s *stage) error
 }
 
-const agentName = "topokeeper"
-
 // agent has all of its defaults.
-func agent(path string) exporter {
-	return exporter{name: agentName, path: path, args: func(s *stage) []string {
+func agent(name, path string) exporter {
+	return exporter{name: name, path: path, isAgent: true, args: func(s *stage) []string {
 		args := append(append([]string{"agent"}, s.node.Flags()...), "--listen="+s.listen)
 		if s.cgroups.real != "" {
 			args = append(args, "--ebpf=true")

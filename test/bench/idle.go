@@ -18,8 +18,8 @@ import (
 
 const (
 	heartbeat = 10 * time.Second
-	// settle is for what follows a start to end: the agent goes on reading the kubelet for ten seconds after an event.
-	settle = 15 * time.Second
+	// startupTime is for what follows a start to end: the agent goes on reading the kubelet for ten seconds after an event.
+	startupTime = 15 * time.Second
 )
 
 // measureIdle puts a gate before each exporter, to see its requests. Each Node
@@ -44,7 +44,7 @@ func (b *bench) measureIdle(ctx context.Context) error {
 	if err := b.beat(ctx); err != nil {
 		return err
 	}
-	pause(ctx, settle)
+	pause(ctx, startupTime)
 
 	requestsBefore := each(gates, (*apiserver.Gate).Requests)
 	cpuBefore, err := b.cpuTimes()
@@ -77,15 +77,19 @@ func (b *bench) measureIdle(ctx context.Context) error {
 			}
 		}
 	}
-	scrape, err := b.stages[0].scrapeCost(ctx)
-	if err != nil {
-		return err
+	var scrapes []time.Duration
+	for _, s := range b.agents() {
+		cost, err := s.scrapeCost(ctx)
+		if err != nil {
+			return err
+		}
+		scrapes = append(scrapes, cost)
 	}
 	b.table.add(
 		line{fmt.Sprintf("Idle for %.0f s, with heartbeats: writes", b.idle.Seconds()), "", each(writes, count), "none", writes[0] == 0},
 		line{"  other requests, watches aside", "", each(reads, count), "none", reads[0] == 0},
 		line{"  share of a core", "", each(percent, func(p float64) string { return fmt.Sprintf("%.3f%%", p) }), "under 0.1%", percent[0] < 0.1},
-		line{measure: "  and CPU time for each scrape of /metrics", figures: []string{ms(scrape)}},
+		line{"  and CPU time for each scrape of /metrics", "", each(scrapes, ms), "15 ms", scrapes[0] <= 15*time.Millisecond},
 	)
 	return nil
 }
@@ -108,9 +112,14 @@ func (b *bench) beat(ctx context.Context) error {
 			return err
 		}
 	}
-	_, unhealthy := process.Get(ctx, b.stages[0].listen, "/healthz")
-	_, unready := process.Get(ctx, b.stages[0].listen, "/readyz")
-	return cmp.Or(unhealthy, unready)
+	for _, s := range b.agents() {
+		_, unhealthy := process.Get(ctx, s.listen, "/healthz")
+		_, unready := process.Get(ctx, s.listen, "/readyz")
+		if err := cmp.Or(unhealthy, unready); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *stage) scrapeCost(ctx context.Context) (time.Duration, error) {

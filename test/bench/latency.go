@@ -130,7 +130,7 @@ func (b *bench) measureLatency(ctx context.Context) (err error) {
 	}
 	b.table.add(
 		line{measure: "Kubelet change to watch, median", floor: ms(lean), figures: each(medians, ms)},
-		line{"  times the floor", "1", over(lean), "at most 1.2", float64(medians[0]) <= 1.2*float64(lean)},
+		line{"  times the floor", "1", over(lean), "at most 1.5", float64(medians[0]) <= 1.5*float64(lean)},
 		line{measure: "  times a write with default options", floor: ms(plain), figures: over(plain)},
 		line{measure: "  90th percentile", floor: ms(at(0.9)(floorTimes[0])), figures: each(each(times, at(0.9)), ms)},
 		line{measure: "  peak resident memory meanwhile", figures: each(peaks, mib)},

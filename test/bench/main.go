@@ -2,7 +2,8 @@
 
 // Command bench measures the agent as a process, against a real kube-apiserver
 // and a simulated node of 512 CPUs, 8 zones and 250 pinned pods. In the same run
-// it measures the floor and, if it is given their paths, two other exporters.
+// it measures the floor and, if it is given their paths, an earlier build of the
+// agent and two other exporters.
 //
 // It needs etcd and kube-apiserver, on the PATH or in $KUBEBUILDER_ASSETS. As
 // root the agent runs with eBPF. A missed target is printed, and is not an error.
@@ -30,7 +31,7 @@ import (
 // bench is one run.
 type bench struct {
 	api *apiserver.Server
-	// stages has a node for each exporter, the agent's first.
+	// stages has a node for each exporter, the agent's first and then its other build's.
 	stages []*stage
 	table  table
 
@@ -74,6 +75,7 @@ func run(ctx context.Context) error {
 	b := &bench{}
 	chosen := flag.String("rows", strings.Join(names, ","), "what to measure")
 	agentPath := flag.String("agent", "", "path of topokeeper (default: build it)")
+	beforePath := flag.String("before", "", "path of another build of topokeeper, to measure beside it")
 	nfdPath := flag.String("nfd", "", "path of nfd-topology-updater, linked with -X "+nfdPrefix)
 	rtePath := flag.String("rte", "", "path of resource-topology-exporter")
 	flag.IntVar(&b.samples, "samples", 41, "changes to time for the latency row, at most 200")
@@ -100,7 +102,7 @@ func run(ctx context.Context) error {
 		}
 	}
 	var exporters []exporter
-	for _, e := range []exporter{agent(*agentPath), nfd(*nfdPath), rte(*rtePath)} {
+	for _, e := range []exporter{agent("topokeeper", *agentPath), agent("before", *beforePath), nfd(*nfdPath), rte(*rtePath)} {
 		if e.path == "" {
 			continue
 		}
@@ -144,6 +146,11 @@ func run(ctx context.Context) error {
 		}
 	}
 	return cmp.Or(b.table.print(os.Stdout, b.stages[0].cgroups.real != ""), ctx.Err(), failures)
+}
+
+// agents returns the stages on which a build of topokeeper runs.
+func (b *bench) agents() []*stage {
+	return slices.DeleteFunc(slices.Clone(b.stages), func(s *stage) bool { return !s.exporter.isAgent })
 }
 
 // launchAll starts every exporter, one after the other.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/internal/query/client"
 	"github.com/topokeeper/topokeeper/test/process"
 )
 
@@ -101,7 +102,7 @@ func (s *stage) launch(ctx context.Context, kubeconfig string) (time.Duration, e
 		go wait.UntilWithContext(prompting, func(context.Context) { _ = s.exporter.prompt(s) }, 50*time.Millisecond)
 	}
 	first, err := s.awaitRight(ctx, begin)
-	if err == nil && s.exporter.name == agentName {
+	if err == nil && s.exporter.isAgent {
 		err = s.awaitEverythingOn(ctx)
 	}
 	return first.at.Sub(begin), err
@@ -111,7 +112,7 @@ func (s *stage) launch(ctx context.Context, kubeconfig string) (time.Duration, e
 func (s *stage) awaitEverythingOn(ctx context.Context) error {
 	var lacking error
 	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, false, func(ctx context.Context) (bool, error) {
-		answer := query.Ask[struct{ Sources []query.Source }](ctx, s.peer(), query.StatusPath)[0]
+		answer := client.Ask[struct{ Sources []query.Source }](ctx, s.peer(), query.StatusPath)[0]
 		lacking = answer.Err
 		for _, source := range answer.Value.Sources {
 			if !source.OK && !source.Off {
@@ -126,7 +127,7 @@ func (s *stage) awaitEverythingOn(ctx context.Context) error {
 	return nil
 }
 
-func (s *stage) peer() []query.Peer { return []query.Peer{query.Local(s.node.Path("state"))} }
+func (s *stage) peer() []client.Peer { return []client.Peer{client.Local(s.node.Path("state"))} }
 
 // sum adds up the series on a page of metrics that have the name, and all the fragments in their labels.
 func sum(page, name string, fragments ...string) (total float64) {

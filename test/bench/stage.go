@@ -71,7 +71,7 @@ func (s *stage) populate(ctx context.Context) (err error) {
 	if s.listen, err = apiserver.FreeAddress(); err != nil {
 		return err
 	}
-	if s.exporter.name == agentName {
+	if s.exporter.isAgent {
 		if s.cgroups, err = newCgroups(s.node); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package objects
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,26 +12,44 @@ import (
 	"github.com/topokeeper/topokeeper/policies/input"
 )
 
-// LatestKubernetes is the newest version whose behavior the built-in rules know.
-const LatestKubernetes = "1.37"
+// The newest versions whose behavior the built-in rules know.
+const (
+	LatestKubernetes = "1.37"
+	LatestKueue      = "0.20"
+)
 
-// gatesOnSince gives the minor version of Kubernetes from which each gate is on by default.
-// Kueue's gates are on, as they are from Kueue 0.19.
-var gatesOnSince = map[string]uint{
-	"DynamicResourceAllocation": 34,
-	"DRAAdminAccess":            34,
-	"DRAPrioritizedList":        34,
-	"DRAConsumableCapacity":     36,
-	"DRADeviceTaints":           36,
-	"DRAExtendedResource":       36,
-	"DRAPartitionableDevices":   36,
-	"DRADeviceTaintRules":       37,
-	"DRAListTypeAttributes":     math.MaxUint,
+// firstKueueWithTAS also keeps 0.2, which is what YAML makes of an unquoted 0.20, from turning every gate off.
+const firstKueueWithTAS = 9
 
-	"TopologyAwareScheduling":      0,
-	"TASMultiLayerTopology":        0,
-	"ElasticJobsViaWorkloadSlices": 0,
-}
+// never stands for a gate that is off in every known version.
+const never = math.MaxUint
+
+// kubernetesGates and kueueGates give the minor version from which each gate is on by default.
+var (
+	kubernetesGates = map[string]uint{
+		"DynamicResourceAllocation": 34,
+		"DRAAdminAccess":            34,
+		"DRAPrioritizedList":        34,
+		"DRAConsumableCapacity":     36,
+		"DRADeviceTaints":           36,
+		"DRAExtendedResource":       36,
+		"DRAPartitionableDevices":   36,
+		"DRADeviceTaintRules":       37,
+		"DRADerivedAttributes":      never,
+		"DRAListTypeAttributes":     never,
+	}
+	kueueGates = map[string]uint{
+		"TopologyAwareScheduling":                14,
+		"ElasticJobsViaWorkloadSlices":           18,
+		"KueueDRAIntegration":                    18,
+		"KueueDRARejectWorkloadsWhenDRADisabled": 18,
+		"TASMultiLayerTopology":                  19,
+		"TASGroupedPodSetSlicing":                20,
+		"TASPartialSlices":                       20,
+		"TASRejectFalseUnconstrainedTopology":    never,
+		"TASTopologySpreading":                   never,
+	}
+)
 
 // Cluster is what rules assume about the cluster that an object is meant for.
 type Cluster struct {
@@ -42,15 +61,27 @@ type Cluster struct {
 }
 
 // NewCluster takes a version such as "1.34" or "v1.34.3", and gates such as "A=true,B=false"
-// that override that version's defaults.
+// that override that version's defaults. It assumes the latest Kueue.
 func NewCluster(kubernetesVersion, gates string) (Cluster, error) {
+	return NewClusterWithKueue(kubernetesVersion, LatestKueue, gates)
+}
+
+// NewClusterWithKueue is [NewCluster] for a given version of Kueue, such as "0.19" or "v0.19.2".
+func NewClusterWithKueue(kubernetesVersion, kueueVersion, gates string) (Cluster, error) {
+	kueue, err := version.ParseGeneric(kueueVersion)
+	if err != nil || kueue.Major() != 0 || kueue.Minor() < firstKueueWithTAS {
+		return Cluster{}, fmt.Errorf("%q is not a version of Kueue from 0.%d on; write one such as %q, with quotes in YAML", kueueVersion, firstKueueWithTAS, LatestKueue)
+	}
 	parsed, err := version.ParseGeneric(kubernetesVersion)
 	if err != nil || parsed.Major() != 1 {
 		return Cluster{}, fmt.Errorf("%q is not a Kubernetes version; write one such as %s", kubernetesVersion, LatestKubernetes)
 	}
 	c := Cluster{Version: fmt.Sprintf("1.%d", parsed.Minor()), Gates: map[string]bool{}}
-	for name, since := range gatesOnSince {
+	for name, since := range kubernetesGates {
 		c.Gates[name] = parsed.Minor() >= since
+	}
+	for name, since := range kueueGates {
+		c.Gates[name] = kueue.Minor() >= since
 	}
 	for setting := range strings.SplitSeq(gates, ",") {
 		if strings.TrimSpace(setting) == "" {
@@ -76,7 +107,7 @@ func (c Cluster) Input(at input.Point, object, old map[string]any) *input.Input 
 		At:                at,
 		Operation:         "CREATE",
 		Object:            object,
-		PodSets:           PodSets(object),
+		PodSets:           podSets(object, nil),
 		Gates:             c.Gates,
 		KubernetesVersion: c.Version,
 	}
@@ -84,4 +115,34 @@ func (c Cluster) Input(at input.Point, object, old map[string]any) *input.Input 
 		in.Operation, in.OldObject = "UPDATE", old
 	}
 	return in
+}
+
+// SetContext gives an input its related objects, and completes a TrainJob's pod sets with its runtime.
+func SetContext(in *input.Input, context input.Context) {
+	in.Context = &context
+	if context.TrainingRuntime != nil {
+		in.PodSets = podSets(in.Object, context.TrainingRuntime)
+	}
+}
+
+// Previous returns the input for creating the old object of an update, among the same related objects.
+func Previous(update *input.Input) *input.Input {
+	old := Cluster{Version: update.KubernetesVersion, Gates: update.Gates}.Input(update.At, update.OldObject, nil)
+	if update.Context != nil {
+		context := *update.Context
+		context.Devices = nil // They are the new object's.
+		SetContext(old, context)
+	}
+	return old
+}
+
+// WithoutGuesses returns the input less the pod sets that were found by their shape, or nil if it has none.
+func WithoutGuesses(in *input.Input) *input.Input {
+	guessed := func(set input.PodSet) bool { return set.ByShape }
+	if !slices.ContainsFunc(in.PodSets, guessed) {
+		return nil
+	}
+	certain := *in
+	certain.PodSets = slices.DeleteFunc(slices.Clone(in.PodSets), guessed)
+	return &certain
 }

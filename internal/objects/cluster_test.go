@@ -22,6 +22,20 @@ func TestNewCluster(t *testing.T) {
 	}
 }
 
+func TestKueueVersionSetsItsGates(t *testing.T) {
+	for version, want := range map[string][3]bool{"0.13": {}, "0.18": {true}, "v0.19.2": {true, true}, "0.20": {true, true, true}} {
+		c, err := NewClusterWithKueue(LatestKubernetes, version, "")
+		if got := [3]bool{c.Gates["TopologyAwareScheduling"], c.Gates["TASMultiLayerTopology"], c.Gates["TASGroupedPodSetSlicing"]}; err != nil || got != want {
+			t.Errorf("%s gives %v, %v; want %v", version, got, err, want)
+		}
+	}
+	for _, version := range []string{"", "latest", "1.34", "0.2"} {
+		if _, err := NewClusterWithKueue(LatestKubernetes, version, ""); err == nil {
+			t.Errorf("%q was taken for a version of Kueue", version)
+		}
+	}
+}
+
 func FuzzNewCluster(f *testing.F) {
 	f.Add("v1.34.3", "A=true,DRADeviceTaints=0")
 	f.Fuzz(func(t *testing.T, version, gates string) {
@@ -32,7 +46,7 @@ func FuzzNewCluster(f *testing.F) {
 		if again, err := NewCluster(got.Version, ""); err != nil || again.Version != got.Version {
 			t.Errorf("version %q does not read back: %v", got.Version, err)
 		}
-		if len(got.Gates) != len(gatesOnSince)+len(got.UnknownGates) || slices.Contains(got.UnknownGates, "") {
+		if len(got.Gates) != len(kubernetesGates)+len(kueueGates)+len(got.UnknownGates) || slices.Contains(got.UnknownGates, "") {
 			t.Errorf("gates %q give %+v", gates, got)
 		}
 	})

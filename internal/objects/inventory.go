@@ -14,7 +14,7 @@ import (
 // DefaultNUMAAttributes returns the device attributes that are known to hold a NUMA node, in the order that they are tried.
 // A name without a domain is in the domain of the device's driver.
 func DefaultNUMAAttributes() []string {
-	return []string{"resource.kubernetes.io/numaNode", "dra.net/numaNode", "dra.cpu/numaNodeID", "numaNode"}
+	return []string{"resource.kubernetes.io/numaNode", "dra.net/numaNode", "dra.cpu/numaNodeID", "numaNode", "numa"}
 }
 
 // Inventory joins DRA allocations with the ResourceSlices and DeviceTaintRules that describe their devices.
@@ -35,7 +35,7 @@ type devicePool struct {
 
 type sliceDevice struct {
 	numaNodes []int
-	pcieRoot  string
+	pcieRoots []string
 	taints    []input.Taint
 }
 
@@ -113,9 +113,12 @@ func (v *Inventory) addSlice(p place) error {
 	for _, device := range spec.Devices {
 		details := *cmp.Or(device.Basic, &device)
 		root := details.attribute(spec.Driver, "resource.kubernetes.io/pcieRoot")
+		if root.String != "" {
+			root.Strings = []string{root.String}
+		}
 		pool.devices[device.Name] = sliceDevice{
 			numaNodes: v.numaNodes(spec.Driver, details),
-			pcieRoot:  cmp.Or(root.String, cmp.Or(root.Strings...)),
+			pcieRoots: root.Strings,
 			taints:    details.Taints,
 		}
 	}
@@ -198,7 +201,8 @@ func (v *Inventory) Describe(a Allocation, zoneName func(kernelID int) (string, 
 	}
 	device := input.Device{
 		ID: a.Device, Driver: a.Driver, Pool: a.Pool, Claim: a.Claim,
-		PCIeRoot: listed.pcieRoot, Taints: slices.Clone(listed.taints), Tolerations: a.Tolerations,
+		PCIeRoot: cmp.Or(listed.pcieRoots...), PCIeRoots: listed.pcieRoots,
+		Taints: slices.Clone(listed.taints), Tolerations: a.Tolerations,
 	}
 	for _, node := range listed.numaNodes {
 		if name, ok := zoneName(node); ok {

@@ -38,7 +38,7 @@ func TestInventory(t *testing.T) {
 	}
 	got := inventory.Devices(func(id int) (string, bool) { return fmt.Sprint("node-", id/4), id == 0 || id == 4 })
 	want := []input.Device{
-		{Driver: "dra.cpu", Pool: "p", ID: "v1beta1", Zone: "node-0", Zones: []string{"node-0"}, PCIeRoot: "pci0000:40"},
+		{Driver: "dra.cpu", Pool: "p", ID: "v1beta1", Zone: "node-0", Zones: []string{"node-0"}, PCIeRoot: "pci0000:40", PCIeRoots: []string{"pci0000:40"}},
 		{Driver: "gpu.io", Pool: "p", ID: "bare", Zone: "node-1", Zones: []string{"node-1"}, Taints: []input.Taint{{Key: "own", Effect: "NoSchedule"}, {Key: "rule", Effect: "NoExecute"}}},
 		{Driver: "gpu.io", Pool: "p", ID: "list", Zone: "node-1", Zones: []string{"node-1", "node-0"}},
 		{Driver: "gpu.io", Pool: "p", ID: "negative"},

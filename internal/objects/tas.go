@@ -22,15 +22,26 @@ const (
 
 // DecodeTAS returns nil if there is no podset annotation.
 func DecodeTAS(annotations map[string]string) *input.TAS {
-	if text, ok := annotations[constraintsAnnotation]; ok {
-		return decodeConstraints(text)
+	if !hasPodSetAnnotation(annotations) {
+		return nil
 	}
+	tas := &input.TAS{}
+	if text, ok := annotations[constraintsAnnotation]; ok {
+		tas = decodeConstraints(text)
+	}
+	if text, ok := annotations[podSetPrefix+"topology-spreading"]; ok {
+		tas.SpreadingError = spreadingError(text)
+	}
+	return tas
+}
+
+func hasPodSetAnnotation(annotations map[string]string) bool {
 	for key := range annotations {
 		if strings.HasPrefix(key, podSetPrefix) {
-			return &input.TAS{}
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 // decodeConstraints uses Kueue's decoder, which unlike Rego's ignores the case of keys and refuses 4.0.

@@ -11,6 +11,7 @@ type Topologies struct {
 	all []map[string]any
 	// byLevel has one Topology for each list of levels that includes the key.
 	byLevel map[string][]int
+	names   map[string]bool
 }
 
 // allTopologiesUpTo is how many Topologies an object is given whatever levels it names.
@@ -19,13 +20,14 @@ const allTopologiesUpTo = 32
 
 // NewTopologies picks the Topologies from among objects.
 func NewTopologies(objects []map[string]any) *Topologies {
-	t := &Topologies{byLevel: map[string][]int{}}
+	t := &Topologies{byLevel: map[string][]int{}, names: map[string]bool{}}
 	seen := map[string]bool{}
 	for _, object := range objects {
 		if groupKind(object) != "kueue.x-k8s.io/Topology" {
 			continue
 		}
 		root := place{value: object}
+		t.names[root.at("metadata", "name").text()] = true
 		levels := root.at("spec", "levels")
 		if text := jsonText(levels.value); !seen[text] {
 			seen[text] = true
@@ -62,6 +64,27 @@ func (t *Topologies) For(sets []input.PodSet) []map[string]any {
 		related = append(related, t.all[i])
 	}
 	return related
+}
+
+// FlavorTopology returns the name of the Topology that an object refers to, if it is a ResourceFlavor.
+func FlavorTopology(object map[string]any) string {
+	if groupKind(object) != "kueue.x-k8s.io/ResourceFlavor" {
+		return ""
+	}
+	return place{value: object}.at("spec", "topologyName").text()
+}
+
+// TopologyNames returns the names of the first few Topologies, and the wanted one if it exists. It is never nil.
+func TopologyNames(t *Topologies, wanted string) []string {
+	names := []string{}
+	for _, topology := range t.all[:min(len(t.all), allTopologiesUpTo)] {
+		names = append(names, place{value: topology}.at("metadata", "name").text())
+	}
+	if t.names[wanted] {
+		names = append(names, wanted)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // withRarestLevel includes every Topology that has all the levels of set.

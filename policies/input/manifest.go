@@ -12,10 +12,25 @@ type PodSet struct {
 	Unquoted []string `json:"unquoted,omitempty"`
 	// RequestPath is the path of a Workload's topologyRequest, which Annotations then spells as annotations.
 	RequestPath string `json:"requestPath,omitempty"`
+	// AnnotationPaths gives the field path of each annotation that is not written in the template's metadata.
+	AnnotationPaths map[string]string `json:"annotationPaths,omitempty"`
 	// TAS is derived from Annotations by the engine.
 	TAS *TAS `json:"tas,omitempty"`
-	// Containers are the template's containers of every type.
+	// Containers are the template's containers of every type. As in a pod, a missing request equals the limit.
 	Containers []ContainerSpec `json:"containers,omitempty"`
+	// Resources are the pod-level resources, if there are any.
+	Resources *Resources `json:"resources,omitempty"`
+	// Claims are the ResourceClaims that the template names, and ClaimTemplates its ResourceClaimTemplates.
+	Claims         []string `json:"claims,omitempty"`
+	ClaimTemplates []string `json:"claimTemplates,omitempty"`
+
+	// WrappedKind and WrappedPath are those of the object in an AppWrapper that holds the template.
+	WrappedKind string `json:"wrappedKind,omitempty"`
+	WrappedPath string `json:"wrappedPath,omitempty"`
+	// Partial marks half of a template: a training runtime's, or that of a TrainJob whose runtime is not known.
+	Partial bool `json:"partial,omitempty"`
+	// ByShape marks what looks like a pod template in a kind that is not known. A denial that rests on it becomes a warning.
+	ByShape bool `json:"byShape,omitempty"`
 }
 
 // ContainerSpec is a container in a pod template. It has those fields of a [Container] that a manifest gives.
@@ -30,6 +45,10 @@ type ContainerSpec struct {
 type Context struct {
 	// Topologies are Kueue's. They are given to objects that have topology annotations.
 	Topologies []map[string]any `json:"topologies,omitempty"`
+	// TopologyNames are given to a ResourceFlavor that names a Topology. They include that one if it is known.
+	TopologyNames []string `json:"topologyNames,omitzero"`
+	// TrainingRuntime is the spec of a TrainJob's runtime, without its containers' env, command and args.
+	TrainingRuntime map[string]any `json:"trainingRuntime,omitempty"`
 	// Devices are those allocated to a ResourceClaim. Only the CLI gives them.
 	Devices []Device `json:"devices,omitempty"`
 }
@@ -41,6 +60,8 @@ type TAS struct {
 	Constraints []Layer `json:"constraints,omitempty"`
 	// ConstraintsError says why that annotation does not decode.
 	ConstraintsError string `json:"constraintsError,omitempty"`
+	// SpreadingError says why Kueue would refuse the value of podset-topology-spreading.
+	SpreadingError string `json:"spreadingError,omitempty"`
 }
 
 // Layer is one of a pod set's slice constraints. It has the field types of Kueue's, and so decodes alike.

@@ -17,6 +17,10 @@ several if {
 	count(allocated) > 1
 }
 
+# METADATA
+# description: The PCIe roots that a device is near. Its driver may list several.
+pcie_roots(device) := {root | some root in object.get(device, "pcieRoots", [device.pcieRoot])} if device.pcieRoot
+
 name(device) := concat("/", [device.driver, device.pool, device.id])
 
 # METADATA

@@ -62,37 +62,53 @@ _exact_field(i) := field(i) if {
 tolerates(form) if is_object(form.body.tolerations[_])
 
 # METADATA
-# description: The fields that the API server drops. A field survives its gate if the old object uses it.
-dropped contains "firstAvailable" if {
-	input.gates.DRAPrioritizedList == false
-	not "firstAvailable" in _in_use
+# description: |
+#   Every gated field of a claim's spec: its gate, where it can stand, and the minor version
+#   of Kubernetes from which it is dropped. Earlier servers that know it store it to no effect.
+gated_fields := {
+	"firstAvailable": {"gate": "DRAPrioritizedList", "places": {"request"}, "droppedFrom": 0},
+	"adminAccess": {"gate": "DRAAdminAccess", "places": {"exactly"}, "droppedFrom": 0},
+	"tolerations": {"gate": "DRADeviceTaints", "places": {"exactly", "subrequest"}, "droppedFrom": 35},
+	"capacity": {"gate": "DRAConsumableCapacity", "places": {"exactly", "subrequest"}, "droppedFrom": 0},
+	"distinctAttribute": {"gate": "DRAConsumableCapacity", "places": {"constraint"}, "droppedFrom": 35},
+	"derivedAttributes": {"gate": "DRADerivedAttributes", "places": {"exactly", "subrequest"}, "droppedFrom": 0},
 }
 
-dropped contains "tolerations" if {
-	input.gates.DRADeviceTaints == false
-	minor >= 35
-	not "tolerations" in _in_use
+# METADATA
+# description: The entries of a list beside the requests, such as constraints or config, each with its field path.
+entries(claim, list) := [{"field": sprintf("%s.devices.%s[%d]", [concat(".", spec_path), list, i]), "body": body} |
+	some i, body in object.get(claim, spec_path, {}).devices[list]
+]
+
+# METADATA
+# description: The fields that a claim sets while their gates are off, each with its name, its value, and the place and path of what holds it.
+disabled_uses(claim, requests) := {{"name": name, "value": value, "place": place, "field": part.field} |
+	some name, gated in gated_fields
+	input.gates[gated.gate] == false
+	some place in gated.places
+	some part in _parts(claim, requests, place)
+	value := part.body[name]
+	not value in {null, []}
 }
 
-dropped contains "adminAccess" if {
-	input.gates.DRAAdminAccess == false
-	not "adminAccess" in _in_use
+_parts(_, requests, "request") := [{"field": field(i), "body": request} | some i, request in requests]
+
+_parts(_, requests, "exactly") := [form | some form in forms(requests); not form.prioritized]
+
+_parts(_, requests, "subrequest") := [form | some form in forms(requests); form.prioritized]
+
+_parts(claim, _, "constraint") := entries(claim, "constraints")
+
+# METADATA
+# description: The fields that the API server drops. They survive their gate if the old object uses any field of that gate.
+dropped contains name if {
+	some name, gated in gated_fields
+	input.gates[gated.gate] == false
+	minor >= gated.droppedFrom
+	not gated.gate in _gates_in_use
 }
 
-dropped contains "capacity" if {
-	input.gates.DRAConsumableCapacity == false
-	not "capacity" in _in_use
-}
-
-_in_use contains "firstAvailable" if is_prioritized(old[_])
-
-_in_use contains "tolerations" if tolerates(forms(old)[_])
-
-_in_use contains "adminAccess" if is_boolean(old[_].exactly.adminAccess)
-
-_in_use contains "capacity" if is_object(forms(old)[_].body.capacity)
-
-_in_use contains "capacity" if is_string(object.get(input.oldObject, spec_path, {}).devices.constraints[_].distinctAttribute)
+_gates_in_use contains gated_fields[use.name].gate if some use in disabled_uses(input.oldObject, old)
 
 # METADATA
 # description: The requests that are left after dropping.

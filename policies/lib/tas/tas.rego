@@ -27,12 +27,15 @@ true_values := {"1", "t", "T", "TRUE", "true", "True"}
 false_values := {"0", "f", "F", "FALSE", "false", "False"}
 
 # METADATA
-# description: The pod sets, or the pod, that have any podset annotation. Most have none, and rules stop here.
+# description: |
+#   The pod sets, or the pod, that have any podset annotation. Most have none, and rules stop here.
+#   While TopologyAwareScheduling is off Kueue checks none of them, so there are none.
 annotated contains input.pod if input.pod.tas
 
 annotated contains pods if {
 	some pods in input.podSets
 	pods.tas
+	not input.gates.TopologyAwareScheduling == false
 }
 
 # METADATA
@@ -81,11 +84,49 @@ outer_slice(pods) := {"key": slice_size, "size": parse_size(pods.annotations[sli
 owned if count(input.object.metadata.ownerReferences) > 0
 
 # METADATA
+# description: The kind of the object that holds a pod set. In an AppWrapper that is the wrapped object.
+kind(pods) := pods.wrappedKind if {
+	pods.wrappedKind
+} else := input.object.kind
+
+_one_by_one := {"Pod", "PodTemplate", "Deployment", "ReplicaSet", "ReplicationController", "DaemonSet"}
+
+# METADATA
 # description: Whether Kueue admits the object's pod sets whole. It admits a Deployment's pods one by one.
 admitted_whole if {
 	not owned
-	not input.object.kind in {"Pod", "PodTemplate", "Deployment", "ReplicaSet", "ReplicationController", "DaemonSet"}
+	not input.object.kind in _one_by_one
 }
+
+# METADATA
+# description: Whether Kueue's webhook compares the slices of a pod set with its pod count.
+count_checked(pods) if {
+	admitted_whole
+	not kind(pods) in _one_by_one
+	kind(pods) != "StatefulSet"
+}
+
+queue_label := "kueue.x-k8s.io/queue-name"
+
+# METADATA
+# description: Whether the object names a queue, in a place where Kueue looks for one.
+queued(_) if {
+	not input.object.kind in {"Workload", "CronJob"}
+	input.object.metadata.labels[queue_label] != ""
+}
+
+queued(_) if input.object.spec.jobTemplate.metadata.labels[queue_label] != ""
+
+queued(_) if input.object.spec.queueName != ""
+
+queued(pods) if {
+	_managed_through_pods(pods)
+	pods.labels[queue_label] != ""
+}
+
+_managed_through_pods(_) if input.object.kind in {"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet"}
+
+_managed_through_pods(pods) if pods.byShape
 
 # METADATA
 # description: Whether a pod has the marks that Kueue leaves on every pod that it admits.
@@ -97,11 +138,15 @@ admitted(pod) if pod.labels["kueue.x-k8s.io/podset"]
 # description: The field path of an annotation. A message that starts with one is reported at that line.
 field(pods, key) := pods.requestPath if {
 	pods.requestPath
+} else := pods.annotationPaths[key] if {
+	pods.annotationPaths[key]
 } else := concat("", [metadata(pods), ".annotations[", key, "]"])
 
-metadata(pods) := concat("", [pods.path, ".metadata"]) if {
-	pods.path != ""
-} else := "metadata"
+metadata(pods) := within(object.get(pods, "path", ""), "metadata")
+
+# METADATA
+# description: The field path of name within the field at path, which is empty for the object itself.
+within(path, name) := trim_prefix(concat(".", [path, name]), ".")
 
 # METADATA
 # description: An annotation's name without Kueue's prefix.

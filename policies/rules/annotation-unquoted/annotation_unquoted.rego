@@ -9,7 +9,7 @@ package topokeeper.rules.annotation_unquoted
 
 import data.topokeeper.lib.tas
 
-deny contains _message({}, key, json.marshal(value)) if {
+deny contains _message({"path": ""}, key, json.marshal(value)) if {
 	some key, value in input.object.metadata.annotations
 	not is_string(value)
 	value != null
@@ -22,4 +22,4 @@ deny contains _message(pods, key, pods.annotations[key]) if {
 	not key in tas.known
 }
 
-_message(pods, key, text) := sprintf("%s.annotations[%s]: the value is not a string; quote it: %q", [tas.metadata(pods), key, text])
+_message(pods, key, text) := sprintf("%s: the value is not a string; quote it: %q", [tas.field(object.remove(pods, {"requestPath"}), key), text])

@@ -12,9 +12,14 @@ import data.topokeeper.lib.dra
 deny contains msg if {
 	input.oldObject
 	before := _leaves(input.oldObject, dra.old)
-	after := _leaves(input.object, dra.kept)
+	after := {leaf | some leaf in _leaves(input.object, dra.kept); not _dropped_from_constraint(leaf[0])}
 	[path, _] := min(((before - after) | (after - before)))
 	msg := sprintf("%s: the spec cannot change; delete and recreate the %s, or give it a new name", [_field(path), dra.kind])
+}
+
+_dropped_from_constraint(path) if {
+	path[count(path) - 3] == "constraints"
+	path[count(path) - 1] in dra.dropped
 }
 
 # Two specs are equal if they have the same leaves: each value that the server keeps, with its path.

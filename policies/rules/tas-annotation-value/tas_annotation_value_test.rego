@@ -21,3 +21,8 @@ test_passes[name] if {
 	}
 	tas_annotation_value.deny == set() with input as given
 }
+
+test_false_where_kueue_refuses_it if {
+	got := tas_annotation_value.deny with input as fixtures.gated(fixtures.job({"unconstrained-topology": "false"}), {"TASRejectFalseUnconstrainedTopology": true})
+	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-unconstrained-topology]: "false" is refused, as Kueue's gate TASRejectFalseUnconstrainedTopology is on; remove it or write "true"`}
+}

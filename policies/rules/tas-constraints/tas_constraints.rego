@@ -2,7 +2,8 @@
 # title: Multi-layer slice constraints are well formed
 # description: >-
 #   The annotation is a JSON array of one to three layers, each with its own level and a size that divides the
-#   size before it. It replaces the slice level and size, and needs Kueue's gate TASMultiLayerTopology.
+#   size before it. It replaces the slice level and size, and needs Kueue's gate TASMultiLayerTopology. With
+#   TASPartialSlices on, the first of several layers must divide the pod count.
 # custom:
 #   at: {webhook: deny, cli: deny, node: warn, audit: warn}
 package topokeeper.rules.tas_constraints
@@ -15,6 +16,20 @@ deny contains msg if {
 	pods.annotations[tas.constraints]
 	some problem in _problems(pods)
 	msg := sprintf("%s: %s", [tas.field(pods, tas.constraints), problem])
+}
+
+deny contains msg if {
+	input.gates.TASPartialSlices
+	some pods in tas.annotated
+	pods.tas.constraints[1]
+	tas.count_checked(pods)
+	size := pods.tas.constraints[0].size
+	size <= pods.count # tas-slice-exceeds-count reports the others.
+	pods.count % size != 0
+	msg := sprintf(
+		"%s: layer 1: size %d does not divide the pod count %d, and only a single layer may leave a partial slice; make the count a multiple",
+		[tas.field(pods, tas.constraints), size, pods.count],
+	)
 }
 
 _problems(pods) := {"Kueue's gate TASMultiLayerTopology is off; enable it, or use podset-slice-required-topology and podset-slice-size"} if {

@@ -32,3 +32,11 @@ test_passes[name] if {
 	some name, given in {"equal sizes": fixtures.job(fixtures.layers([["block", 8], ["rack", 4], ["host", 4]]))}
 	tas_constraints.deny == set() with input as given
 }
+
+test_several_layers_divide_the_count_with_partial_slices if {
+	uneven := fixtures.job(fixtures.layers([["block", 6], ["rack", 3]]))
+	got := tas_constraints.deny with input as fixtures.gated(uneven, {"TASPartialSlices": true})
+	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-slice-required-topology-constraints]: layer 1: size 6 does not divide the pod count 8, and only a single layer may leave a partial slice; make the count a multiple`}
+	tas_constraints.deny == set() with input as fixtures.gated(uneven, {"TASPartialSlices": false})
+	tas_constraints.deny == set() with input as fixtures.gated(fixtures.job(fixtures.layers([["block", 6]])), {"TASPartialSlices": true})
+}

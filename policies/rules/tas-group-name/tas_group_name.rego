@@ -1,9 +1,9 @@
 # METADATA
 # title: Pod set groups are well formed
 # description: >-
-#   A group's name is not a number, needs a required or preferred level, and excludes slices. In a JobSet,
-#   LeaderWorkerSet, Ray object or MPIJob, a group is two pod sets with the same mode and level, one of them a
-#   single pod.
+#   A group's name is not a number, and needs a required or preferred level. It excludes slices unless Kueue's
+#   gate TASGroupedPodSetSlicing is on, as it is from 0.20. In a JobSet, LeaderWorkerSet, Ray object or MPIJob, a
+#   group is two pod sets with the same mode, level and spreading, one of them a single pod.
 # custom:
 #   at: {webhook: deny, cli: deny, node: warn, audit: warn}
 package topokeeper.rules.tas_group_name
@@ -20,6 +20,7 @@ deny contains msg if {
 deny contains msg if {
 	some pods in tas.annotated
 	pods.annotations[tas.group_name]
+	not pods.partial
 	count(_placement(pods)) == 0
 	msg := sprintf(
 		"%s: a group needs a level; add podset-required-topology or podset-preferred-topology",
@@ -28,26 +29,32 @@ deny contains msg if {
 }
 
 deny contains msg if {
+	input.gates.TASGroupedPodSetSlicing == false
 	some pods in tas.annotated
 	pods.annotations[tas.group_name]
 	some key in [tas.slice_level, tas.slice_size, tas.constraints]
 	pods.annotations[key]
-	msg := sprintf("%s: cannot be combined with %s; remove one of them", [tas.field(pods, tas.group_name), tas.short(key)])
+	msg := sprintf(
+		"%s: cannot be combined with %s; remove one of them, or enable Kueue's gate TASGroupedPodSetSlicing",
+		[tas.field(pods, tas.group_name), tas.short(key)],
+	)
 }
 
 deny contains msg if {
 	input.podSets
-	some name, members in _groups
+	some id, members in _groups
+	[_, name] := id
 	group := sort(members)
 	msg := sprintf("%s: group %q %s", [tas.field(group[0][1], tas.group_name), name, _problem([pods | some [_, pods] in group])])
 }
 
 # Kueue checks whole groups in these kinds only.
-_groups[name] contains [i, pods] if {
-	input.object.kind in {"JobSet", "LeaderWorkerSet", "RayCluster", "RayJob", "RayService", "MPIJob"}
+_groups[id] contains [i, pods] if {
 	not tas.owned
 	some i, pods in input.podSets
-	name := pods.annotations[tas.group_name]
+	id := [object.get(pods, "wrappedPath", ""), pods.annotations[tas.group_name]]
+	pods in tas.annotated
+	tas.kind(pods) in {"JobSet", "LeaderWorkerSet", "RayCluster", "RayJob", "RayService", "MPIJob"}
 	count(_placement(pods)) > 0
 }
 
@@ -55,6 +62,9 @@ _problem(members) := sprintf("has %d pod set(s); give its name to exactly two", 
 	count(members) != 2
 } else := "mixes modes or levels; give both pod sets the same one" if {
 	_placement(members[0]) != _placement(members[1])
+} else := "mixes kinds of spreading; give both pod sets the same podset-topology-spreading, or neither" if {
+	input.gates.TASTopologySpreading
+	object.get(members[0].annotations, tas.spreading, "") != object.get(members[1].annotations, tas.spreading, "")
 } else := sprintf("has %d and %d pods; make one pod set a single leader", [members[0].count, members[1].count]) if {
 	members[0].count != 1
 	members[1].count != 1

@@ -9,8 +9,8 @@ test_largest_number if {
 }
 
 test_without_level_and_with_slices if {
-	got := tas_group_name.deny with input as fixtures.job({"group-name": "g", "slice-size": "2"})
-	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-group-name]: a group needs a level; add podset-required-topology or podset-preferred-topology`, `spec.template.metadata.annotations[kueue.x-k8s.io/podset-group-name]: cannot be combined with podset-slice-size; remove one of them`}
+	got := tas_group_name.deny with input as fixtures.gated(fixtures.job({"group-name": "g", "slice-size": "2"}), {"TASGroupedPodSetSlicing": false})
+	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-group-name]: a group needs a level; add podset-required-topology or podset-preferred-topology`, `spec.template.metadata.annotations[kueue.x-k8s.io/podset-group-name]: cannot be combined with podset-slice-size; remove one of them, or enable Kueue's gate TASGroupedPodSetSlicing`}
 }
 
 test_group_of_one if {
@@ -28,9 +28,17 @@ test_group_without_leader if {
 	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-group-name]: group "g" has 2 and 4 pods; make one pod set a single leader`}
 }
 
+test_group_with_two_kinds_of_spreading if {
+	mixed := json.patch(_group("JobSet", [[1, "rack"], [4, "rack"]]), [{"op": "add", "path": ["podSets", 0, "annotations", "kueue.x-k8s.io/podset-topology-spreading"], "value": "{}"}])
+	got := tas_group_name.deny with input as fixtures.gated(mixed, {"TASTopologySpreading": true})
+	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-group-name]: group "g" mixes kinds of spreading; give both pod sets the same podset-topology-spreading, or neither`}
+	tas_group_name.deny == set() with input as mixed
+}
+
 test_passes[name] if {
 	some name, given in {
 		"digits that overflow": fixtures.job({"group-name": "18446744073709551616", "required-topology": "rack"}),
+		"with slices": fixtures.job(object.union(fixtures.slices("2"), {"group-name": "g", "required-topology": "block"})),
 		"negative": fixtures.job({"group-name": "-1", "preferred-topology": "rack"}),
 		"leader and workers": _group("LeaderWorkerSet", [[1, "rack"], [4, "rack"]]),
 		"a Job sees only its own pod set": _group("Job", [[4, "rack"]]),

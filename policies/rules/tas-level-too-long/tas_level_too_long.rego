@@ -16,7 +16,7 @@ warn contains msg if {
 	count(request.level) > 63
 	labels.is_key(request.level)
 	msg := sprintf(
-		"%s: level %q has %d characters and a Workload holds 63; use a shorter node label",
+		"%s: level %.100q has %d characters and a Workload holds 63; use a shorter node label",
 		[tas.field(pods, request.key), request.level, count(request.level)],
 	)
 }

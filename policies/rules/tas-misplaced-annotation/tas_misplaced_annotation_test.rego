@@ -16,6 +16,11 @@ test_on_a_replicated_job if {
 	got == {`spec.replicatedJobs[1].template.metadata.annotations[kueue.x-k8s.io/podset-required-topology]: Kueue ignores it here; move it to spec.replicatedJobs[1].template.spec.template.metadata.annotations`}
 }
 
+test_on_a_train_job if {
+	got := tas_misplaced_annotation.warn with input as {"object": {"kind": "TrainJob", "metadata": _metadata}}
+	got == {`metadata.annotations[kueue.x-k8s.io/podset-required-topology]: Kueue ignores it here; move it to the annotations of a pod template, in spec.runtimePatches or in the runtime`}
+}
+
 test_as_a_label if {
 	got := tas_misplaced_annotation.warn with input as {"podSets": [{"path": "", "labels": _metadata.annotations, "annotations": {}}]}
 	got == {`metadata.labels[kueue.x-k8s.io/podset-required-topology]: Kueue ignores it as a label; make it an annotation`}

@@ -11,8 +11,7 @@ import data.topokeeper.lib.tas
 
 deny contains msg if {
 	some pods in tas.annotated
-	tas.admitted_whole
-	input.object.kind != "StatefulSet" # Kueue accepts it, so tas-slice-remainder only warns.
+	tas.count_checked(pods)
 	slice := tas.outer_slice(pods)
 	slice.size > pods.count
 	msg := sprintf(

@@ -17,3 +17,8 @@ test_passes[name] if {
 	some name, given in {"both": fixtures.job(fixtures.slices("2"))}
 	tas_slice_pair.deny == set() with input as given
 }
+
+test_half_a_template_passes if {
+	half := object.union(fixtures.pod_set("spec", 1, {"slice-size": "2"}), {"partial": true})
+	tas_slice_pair.deny == set() with input as {"podSets": [half]}
+}

@@ -15,9 +15,16 @@ test_excess_that_kueue_accepts if {
 
 test_passes[name] if {
 	some name, given in {
+		"a partial slice": fixtures.gated(fixtures.job(fixtures.slices("3")), {"TASPartialSlices": true}),
+		"layers that are denied": fixtures.gated(fixtures.job(fixtures.layers([["block", 6], ["rack", 3]])), {"TASPartialSlices": true}),
 		"divisor": fixtures.job(fixtures.slices("4")),
 		"excess that is denied": fixtures.job(fixtures.slices("9")),
 		"a JobSet's Job": fixtures.workload({"kind": "Job", "metadata": {"ownerReferences": [{"kind": "JobSet"}]}}, fixtures.slices("3")),
 	}
 	tas_slice_remainder.warn == set() with input as given
+}
+
+test_layers_that_kueue_does_not_check if {
+	layered := fixtures.workload({"kind": "StatefulSet"}, fixtures.layers([["block", 6], ["rack", 3]]))
+	count(tas_slice_remainder.warn) == 1 with input as fixtures.gated(layered, {"TASPartialSlices": true})
 }

@@ -10,6 +10,7 @@ test_alone if {
 
 test_passes[name] if {
 	some name, given in {
+		"denied instead": fixtures.gated(fixtures.job({"unconstrained-topology": "false"}), {"TASRejectFalseUnconstrainedTopology": true}),
 		"true": fixtures.job({"unconstrained-topology": "true"}),
 		"with a slice level": fixtures.job(object.union(fixtures.slices("2"), {"unconstrained-topology": "false"})),
 	}

@@ -7,6 +7,7 @@
 #   at: {webhook: warn, cli: warn}
 package topokeeper.rules.tas_unknown_annotation
 
+import data.topokeeper.lib.labels
 import data.topokeeper.lib.tas
 
 warn contains msg if {
@@ -15,7 +16,7 @@ warn contains msg if {
 	not key in tas.known
 	regex.match(`(?i)^(kueue[^/]*/)?podset[-_]`, key)
 	msg := sprintf(
-		"%s.annotations[%s]: Kueue does not know this annotation; use kueue.x-k8s.io/podset- followed by one of %s",
-		[tas.metadata(pods), key, concat(", ", {trim_prefix(name, "kueue.x-k8s.io/podset-") | some name in tas.known})],
+		"%s: Kueue does not know the annotation %.100s; the closest that it knows is %s",
+		[tas.field(object.remove(pods, {"requestPath"}), key), key, labels.closest(key, tas.known)],
 	)
 }

@@ -5,12 +5,12 @@ import data.topokeeper.rules.tas_unknown_annotation
 
 test_typo if {
 	got := tas_unknown_annotation.warn with input as fixtures.job({"required-topolgy": "rack"})
-	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-required-topolgy]: Kueue does not know this annotation; use kueue.x-k8s.io/podset- followed by one of group-name, preferred-topology, required-topology, slice-required-topology, slice-required-topology-constraints, slice-size, topology-spreading, unconstrained-topology`}
+	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-required-topolgy]: Kueue does not know the annotation kueue.x-k8s.io/podset-required-topolgy; the closest that it knows is kueue.x-k8s.io/podset-required-topology`}
 }
 
 test_wrong_prefix if {
 	got := tas_unknown_annotation.warn with input as {"podSets": [{"path": "", "annotations": {"kueue.k8s.io/podset-slice-size": "2"}}]}
-	got == {`metadata.annotations[kueue.k8s.io/podset-slice-size]: Kueue does not know this annotation; use kueue.x-k8s.io/podset- followed by one of group-name, preferred-topology, required-topology, slice-required-topology, slice-required-topology-constraints, slice-size, topology-spreading, unconstrained-topology`}
+	got == {`metadata.annotations[kueue.k8s.io/podset-slice-size]: Kueue does not know the annotation kueue.k8s.io/podset-slice-size; the closest that it knows is kueue.x-k8s.io/podset-slice-size`}
 }
 
 test_passes[name] if {

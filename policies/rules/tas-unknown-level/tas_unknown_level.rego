@@ -39,7 +39,7 @@ _fits(requests, levels) if {
 _message(pods, requests) := msg if {
 	missing := [request | some request in requests; not request.level in _known][0]
 	msg := sprintf(
-		"%s: no Topology has the level %q; use one of %s",
+		"%s: no Topology has the level %.100q; use one of %s",
 		[tas.field(pods, missing.key), missing.level, concat(", ", _known)],
 	)
 } else := sprintf(

@@ -1,28 +1,11 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"io"
-	"path/filepath"
-	"strings"
-
-	"github.com/rogpeppe/go-internal/diff"
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/containerd"
-	"github.com/topokeeper/topokeeper/internal/text"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/enablenri"
 )
-
-func init() { commands = append(commands, enableNRICommand) }
-
-// fileChange is what enable-nri does to one file.
-type fileChange struct {
-	Path    string `json:"path"`
-	Diff    string `json:"diff"`
-	Written bool   `json:"written"`
-	Backup  string `json:"backup,omitempty"`
-}
 
 func enableNRICommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -32,56 +15,8 @@ func enableNRICommand() *cobra.Command {
 			containerd.DefaultConfig + " unless FILE is given. It restarts nothing.",
 		Args: cobra.MaximumNArgs(1),
 	}
-	write := cmd.Flags().Bool("write", false, "make the change, and keep a backup")
-	out := outputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		path := containerd.DefaultConfig
-		if len(args) == 1 {
-			path = args[0]
-		}
-		changes, err := containerd.EnableNRI(path)
-		if err != nil {
-			return err
-		}
-		report := []fileChange{}
-		for _, change := range changes {
-			_, patch, _ := strings.Cut(string(diff.Diff(change.Path, change.Old, change.Path, change.New)), "\n")
-			file := fileChange{Path: change.Path, Diff: patch}
-			if *write && err == nil {
-				// A backup beside an imported file could match the pattern that imports it.
-				if file.Backup, err = change.Write(filepath.Dir(path)); err != nil {
-					err = fmt.Errorf("%s is unchanged: %w; its directory must be writable, so try as root", change.Path, err)
-				}
-				file.Written = err == nil
-			}
-			report = append(report, file)
-		}
-		err = errors.Join(err, out.print(cmd.OutOrStdout(), report, func() error { return printChanges(cmd, report) }))
-		switch {
-		case err != nil:
-		case len(changes) == 0:
-			cmd.PrintErrf("NRI is already on in %s.\n", text.Printable(path))
-		case *write:
-			cmd.PrintErrln("Restart containerd for this to take effect.")
-		default:
-			cmd.PrintErrln("Nothing was changed. Run again with --write to make this change.")
-		}
-		return err
-	}
+	o := &enablenri.Options{Format: outputFlag(cmd).Format}
+	cmd.Flags().BoolVar(&o.Write, "write", false, "make the change, and keep a backup")
+	cmd.RunE = o.Run
 	return cmd
-}
-
-func printChanges(cmd *cobra.Command, report []fileChange) error {
-	for _, file := range report {
-		// Valid TOML holds no control characters but tabs and line endings, which patch needs as they are.
-		if _, err := io.WriteString(cmd.OutOrStdout(), file.Diff); err != nil {
-			return err
-		}
-		if file.Backup != "" {
-			cmd.PrintErrf("Wrote %s; its old content is in %s.\n", text.Printable(file.Path), text.Printable(file.Backup))
-		} else if file.Written {
-			cmd.PrintErrf("Created %s.\n", text.Printable(file.Path))
-		}
-	}
-	return nil
 }

@@ -49,9 +49,9 @@ func (s Size) Check() error {
 	case s.Depth > MaxDepth:
 		return fmt.Errorf("is nested deeper than the limit of %d levels", MaxDepth)
 	case s.Collections > MaxCollections:
-		return fmt.Errorf("has %d objects and lists, and the limit is %d", s.Collections, MaxCollections)
+		return fmt.Errorf("has more than the limit of %d objects and lists", MaxCollections)
 	case s.Values > MaxValues:
-		return fmt.Errorf("has %d values, and the limit is %d", s.Values, MaxValues)
+		return fmt.Errorf("has more than the limit of %d values", MaxValues)
 	}
 	return nil
 }

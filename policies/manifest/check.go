@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -36,24 +38,24 @@ type Checker struct {
 	NUMAAttributes []string
 }
 
-// Check returns findings in the order of the objects, and is never nil. The Topologies, ResourceSlices and
-// DeviceTaintRules among the objects are context for the others. A rule that gives no answer is a problem.
-func (c Checker) Check(ctx context.Context, objects []Object) ([]Finding, []Problem) {
-	related, problems := c.relate(objects)
+// Check returns findings in the order of the objects, and is never nil. The Topologies, training runtimes,
+// ResourceSlices and DeviceTaintRules among the objects are context for the others. A rule that gives no answer is a problem.
+func (c Checker) Check(ctx context.Context, all []Object) ([]Finding, []Problem) {
+	related, problems := c.relate(all)
 	type outcome struct {
 		findings []Finding
 		problems []Problem
 	}
-	outcomes := make([]outcome, len(objects))
+	outcomes := make([]outcome, len(all))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, object := range objects {
+	for i, object := range all {
 		if ctx.Err() != nil {
 			problems = append(problems, object.problem("interrupted before this object"))
 			break
 		}
 		group.Go(func() error {
-			outcomes[i].findings, outcomes[i].problems = c.check(ctx, object, related)
+			outcomes[i].findings, outcomes[i].problems = c.check(ctx, object.whole(), related)
 			return nil
 		})
 	}
@@ -65,81 +67,38 @@ func (c Checker) Check(ctx context.Context, objects []Object) ([]Finding, []Prob
 	return findings, problems
 }
 
-// relations is what is looked up for each object.
-type relations struct {
-	topologies *policies.Topologies
-	inventory  *policies.Inventory
-	// old is keyed by identities without their namespace, and then by namespace.
-	old map[identity]map[string]map[string]any
+// check judges an object, and then those that it wraps. Its pod sets include theirs, so what it reports is not repeated.
+func (c Checker) check(ctx context.Context, object Object, r relations) ([]Finding, []Problem) {
+	findings, problems := c.judge(ctx, object, r, nil)
+	type said struct {
+		rule, message string
+		line          int
+	}
+	reported := map[said]bool{}
+	for _, f := range findings {
+		reported[said{rule: f.Rule, line: f.Line}], reported[said{rule: f.Rule, message: f.Message}] = true, true
+	}
+	wrapped := objects.Wrapped(object.Value)
+	for _, path := range slices.Sorted(maps.Keys(wrapped)) {
+		inner := Object{File: object.File, Value: wrapped[path], where: object.where.find(path)}
+		// The wrapper names the queue.
+		more, unchecked := c.judge(ctx, inner, r, func(rule string) bool { return rule != "tas-no-queue" })
+		findings = append(findings, slices.DeleteFunc(more, func(f Finding) bool {
+			return reported[said{rule: f.Rule, line: f.Line}] || reported[said{rule: f.Rule, message: f.Message}]
+		})...)
+		problems = append(problems, unchecked...)
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
+	return findings, problems
 }
 
-func (c Checker) relate(objects []Object) (relations, []Problem) {
-	r := relations{inventory: policies.NewInventory(c.NUMAAttributes), old: map[identity]map[string]map[string]any{}}
-	var problems []Problem
-	var values []map[string]any
-	for _, object := range objects {
-		values = append(values, object.Value)
-		if err := r.inventory.Add(object.Value); err != nil {
-			problems = append(problems, object.problem(err.Error()))
-		}
-	}
-	r.topologies = policies.NewTopologies(values)
-	for _, object := range c.Old {
-		if id, namespace := object.identity(); id.name != "" {
-			if r.old[id] == nil {
-				r.old[id] = map[string]map[string]any{}
-			}
-			r.old[id][namespace] = object.Value
-		}
-	}
-	return r, problems
-}
-
-// oldOf lets a manifest without a namespace match what kubectl printed, which has one.
-func (r relations) oldOf(object Object) (map[string]any, error) {
-	id, namespace := object.identity()
-	candidates := r.old[id]
-	if old, ok := candidates[namespace]; ok {
-		return old, nil
-	}
-	if namespace != "" {
-		return candidates[""], nil
-	}
-	if len(candidates) > 1 {
-		return nil, fmt.Errorf("%s %s is in several namespaces among the old objects; set its namespace", id.kind, id.name)
-	}
-	for _, old := range candidates {
-		return old, nil
-	}
-	return nil, nil
-}
-
-func (c Checker) input(object Object, r relations) (*policies.Input, error) {
-	old, err := r.oldOf(object)
-	if err != nil {
-		return nil, err
-	}
-	allocations, err := policies.Allocations(object.Value)
-	if err != nil {
-		return nil, err
-	}
-	in := c.Cluster.Input(policies.AtCLI, object.Value, old)
-	in.Context = &policies.Context{Topologies: r.topologies.For(in.PodSets)}
-	for _, allocation := range allocations {
-		// With no machine at hand, a zone is named after the kernel's number.
-		zoneName := func(kernelID int) (string, bool) { return fmt.Sprintf("node-%d", kernelID), true }
-		in.Context.Devices = append(in.Context.Devices, r.inventory.Describe(allocation, zoneName))
-	}
-	return in, nil
-}
-
-func (c Checker) check(ctx context.Context, object Object, r relations) (findings []Finding, problems []Problem) {
-	in, err := c.input(object, r)
+func (c Checker) judge(ctx context.Context, object Object, r relations, only func(rule string) bool) (findings []Finding, problems []Problem) {
+	in, err := r.input(c.Cluster, object)
 	if err != nil {
 		return nil, []Problem{object.problem(err.Error())}
 	}
 	problems = object.misshapen(in.PodSets)
-	result := c.Engine.Review(ctx, in).Result
+	result := c.Engine.Judge(ctx, policies.Request{Input: in, Only: only}).Result
 	for _, void := range result.Void {
 		problems = append(problems, object.problem(fmt.Sprintf("rule %s gave no answer: %s", void.Rule, void.Reason)))
 	}
@@ -152,7 +111,6 @@ func (c Checker) check(ctx context.Context, object Object, r relations) (finding
 			Rule: f.Rule, Action: f.Action, Message: f.Message,
 		})
 	}
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 	return findings, problems
 }
 
@@ -160,7 +118,7 @@ func (c Checker) check(ctx context.Context, object Object, r relations) (finding
 func (o Object) misshapen(sets []policies.PodSet) (problems []Problem) {
 	for _, set := range sets {
 		path := strings.TrimPrefix(set.Path+".metadata.annotations", ".")
-		if where := o.where.find(path); where.key == "annotations" && where.list {
+		if where := o.where.find(path); where.key == "annotations" && where.list && set.WrappedPath == "" {
 			problems = append(problems, Problem{o.File, where.line, path + " is a list; write key: value lines, without hyphens"})
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/policies"
 )
 
@@ -29,7 +30,8 @@ func checker(t testing.TB, version, gates string) Checker {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cluster, err := policies.NewCluster(version, gates)
+	// The recorded verdicts are from before Kueue 0.20, and so are the tests of slices that leave a remainder.
+	cluster, err := objects.NewClusterWithKueue(version, "0.19", gates)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,11 +40,11 @@ func checker(t testing.TB, version, gates string) Checker {
 
 func objectsIn(t testing.TB, text []byte) []Object {
 	t.Helper()
-	objects, problems := parse("test", text, true)
+	all, problems := (&parser{file: "test", named: true, compact: true}).parse(text)
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
-	return objects
+	return all
 }
 
 func findingsIn(t testing.TB, c Checker, text []byte) []Finding {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/topokeeper/topokeeper/internal/jsonsize"
 )
 
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels; look for an alias inside its own anchor", maxDepth)
@@ -18,6 +20,8 @@ type converter struct {
 	// linesBefore is the number of lines in the file before the document.
 	linesBefore int
 	aliasBudget int
+	// size counts what the current object holds so far.
+	size jsonsize.Size
 }
 
 func (c *converter) value(n *yaml.Node, depth int, aliased bool) (any, position, error) {
@@ -29,6 +33,15 @@ func (c *converter) value(n *yaml.Node, depth int, aliased bool) (any, position,
 		if c.aliasBudget -= valueBytes + len(n.Value); c.aliasBudget < 0 {
 			return nil, where, &lineError{n.Line, fmt.Sprintf(
 				"aliases expand past the limit of %d MiB plus %d times the file's size; use fewer, or split the file", aliasBaseBytes>>20, aliasFactor)}
+		}
+	}
+	if n.Kind == yaml.MappingNode || n.Kind == yaml.SequenceNode {
+		c.size.Collections++
+		if c.size.Values += len(n.Content); n.Kind == yaml.MappingNode {
+			c.size.Values -= len(n.Content) / 2 // Keys do not count.
+		}
+		if err := c.size.Check(); err != nil {
+			return nil, where, &lineError{n.Line, fmt.Sprintf("the object %v; make it smaller", err)}
 		}
 	}
 	switch n.Kind {

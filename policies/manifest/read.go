@@ -3,6 +3,8 @@
 package manifest
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,16 +14,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topokeeper/topokeeper/internal/jsonsize"
 	"github.com/topokeeper/topokeeper/internal/text"
 )
 
 // The limits on one file.
 const (
 	maxFileBytes = 64 << 20
-	maxDepth     = 200
+	maxDepth     = jsonsize.MaxDepth
 	// Aliases may add aliasBaseBytes, and aliasFactor times the file's size.
 	aliasBaseBytes = 8 << 20
 	aliasFactor    = 10
+	// A document may have baseSeparators, or one in every bytesPerSeparator if that is more. The base
+	// allows for a ConfigMap of 1 MiB in which every other character is a comma.
+	baseSeparators    = 600_000
+	bytesPerSeparator = 5
 )
 
 // Stdin is the path that stands for standard input.
@@ -32,6 +39,29 @@ type Object struct {
 	File  string
 	Value map[string]any
 	where position
+	// compact is the object as JSON. If it is set, Value holds only what identifies the object.
+	compact []byte
+}
+
+// compacted returns the object in a form that takes a tenth of the memory.
+func (o Object) compacted() Object {
+	o.compact, _ = json.Marshal(o.Value) // The converter gives only what JSON can hold.
+	o.Value = map[string]any{
+		"apiVersion": o.Value["apiVersion"], "kind": o.Value["kind"],
+		"metadata": map[string]any{"name": o.metadata("name"), "namespace": o.metadata("namespace")},
+	}
+	return o
+}
+
+// whole undoes [Object.compacted].
+func (o Object) whole() Object {
+	if data := o.compact; data != nil {
+		o.Value, o.compact = nil, nil
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		_ = decoder.Decode(&o.Value) // It was encoded above.
+	}
+	return o
 }
 
 // Problem is something that could not be checked. Line is 0 if it concerns the whole file.
@@ -50,7 +80,17 @@ func (p Problem) Error() string {
 
 // Read returns the objects in files, in folders and on standard input, in the order given.
 func Read(paths []string, stdin io.Reader) ([]Object, []Problem) {
-	r := reader{seen: map[string]bool{}}
+	return read(paths, stdin, false)
+}
+
+// ReadCompact is [Read] for large inputs that only a [Checker] will see.
+// The Value of each object holds no more than its kind, name and namespace.
+func ReadCompact(paths []string, stdin io.Reader) ([]Object, []Problem) {
+	return read(paths, stdin, true)
+}
+
+func read(paths []string, stdin io.Reader, compact bool) ([]Object, []Problem) {
+	r := reader{seen: map[string]bool{}, compact: compact}
 	for _, path := range paths {
 		if path == Stdin {
 			r.stdin(stdin)
@@ -74,6 +114,7 @@ type reader struct {
 	problems []Problem
 	seen     map[string]bool
 	empty    []string
+	compact  bool
 }
 
 func (r *reader) fail(name string, err error) {
@@ -153,7 +194,7 @@ func (r *reader) stream(name string, from io.Reader, named bool) (empty bool) {
 		r.fail(name, err)
 		return false
 	}
-	objects, problems := parse(name, data, named)
+	objects, problems := (&parser{file: name, named: named, compact: r.compact}).parse(data)
 	r.objects, r.problems = append(r.objects, objects...), append(r.problems, problems...)
 	return len(data) == 0
 }

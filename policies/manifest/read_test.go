@@ -78,7 +78,7 @@ func TestValuesAreKubectls(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ours, err := json.Marshal(objectsIn(t, []byte(trickyValues))[0].Value)
+	ours, err := json.Marshal(objectsIn(t, []byte(trickyValues))[0].whole().Value)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -168,4 +168,8 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func parse(file string, data []byte, named bool) ([]Object, []Problem) {
+	return (&parser{file: file, named: named}).parse(data)
 }

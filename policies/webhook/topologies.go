@@ -8,11 +8,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/topokeeper/topokeeper/internal/kube"
+	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/internal/wake"
 	"github.com/topokeeper/topokeeper/policies"
+)
+
+var (
+	topologies       = schema.GroupResource{Group: "kueue.x-k8s.io", Resource: "topologies"}
+	topologyVersions = []string{"v1beta2", "v1beta1", "v1alpha1"}
 )
 
 // Topologies returns the Topologies that bear on some pod sets. It must not block.
@@ -25,7 +33,7 @@ func WatchTopologies(ctx context.Context, client dynamic.Interface, logger *slog
 	current.Store(policies.NewTopologies(nil))
 	changed := wake.New()
 	watch := kube.WatchOptional(ctx, client, kube.Resource{
-		Group: "kueue.x-k8s.io", Name: "topologies", Versions: []string{"v1beta2", "v1beta1", "v1alpha1"},
+		Group: topologies.Group, Name: topologies.Resource, Versions: topologyVersions,
 		Pause: 10 * time.Second, OnChange: changed.Raise,
 	}, logger)
 	go func() {
@@ -40,6 +48,20 @@ func WatchTopologies(ctx context.Context, client dynamic.Interface, logger *slog
 		}
 		return current.Load().For(sets)
 	}
+}
+
+// topologyNames lists the cluster's Topologies, and returns nil if it cannot.
+func (h handler) topologyNames(ctx context.Context, wanted string) []string {
+	for _, version := range topologyVersions {
+		if list, err := h.Client.Resource(topologies.WithVersion(version)).List(ctx, metav1.ListOptions{}); err == nil {
+			var all []map[string]any
+			for _, topology := range list.Items {
+				all = append(all, topology.Object)
+			}
+			return objects.TopologyNames(objects.NewTopologies(all), wanted)
+		}
+	}
+	return nil
 }
 
 func mentionsKueue(set policies.PodSet) bool {

@@ -13,7 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
-	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/utils/ptr"
 
 	"github.com/topokeeper/topokeeper/internal/admission"
 	"github.com/topokeeper/topokeeper/policies"
@@ -25,8 +26,10 @@ const concurrentRequests = 64
 // commitWait is how long a denial waits for the disk. An answer that comes too late would admit the object.
 const commitWait = 500 * time.Millisecond
 
-// droppedRule is the one rule that needs an object before the API server has dropped fields from it.
-const droppedRule = "dra-tolerations-dropped"
+// needsDroppedFields picks the rules that must see an object before the API server has dropped fields from it.
+func needsDroppedFields(rule string) bool {
+	return rule == "dra-tolerations-dropped" || rule == "dra-field-dropped"
+}
 
 // Options are what a handler works with. Engine and Cluster are required.
 type Options struct {
@@ -35,6 +38,8 @@ type Options struct {
 	Log        *policies.Log
 	Topologies Topologies
 	Metrics    prometheus.Registerer
+	// Client reads what a request refers to: a TrainJob's runtime, a flavor's Topology, and the object that is scaled.
+	Client dynamic.Interface
 }
 
 type handler struct {
@@ -49,7 +54,7 @@ func TLSConfig(certFile, keyFile string, logger *slog.Logger) (*tls.Config, erro
 	return admission.TLSConfig(certFile, keyFile, logger)
 }
 
-// Handler serves /validate and /mutate. Each message comes from one of them only.
+// Handler serves /validate and /mutate. Each rule runs at one of them only.
 // Without an Engine it answers every request with an error that says so.
 func Handler(options Options) http.Handler {
 	if options.Engine == nil {
@@ -59,27 +64,42 @@ func Handler(options Options) http.Handler {
 	}
 	h := handler{options, admission.NewReader(concurrentRequests), promauto.With(options.Metrics).NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "topokeeper_webhook_request_duration_seconds",
-		Help:    "Time to answer an admission request, by path and by outcome: an action, invalid or busy.",
+		Help:    "Time to answer an admission request, by path and by outcome: an action, invalid, busy or unread.",
 		Buckets: []float64{.001, .0025, .005, .01, .025, .1, .25, 1, 3},
 	}, []string{"path", "outcome"})}
 	mux := http.NewServeMux()
-	mux.Handle("POST /validate", h.endpoint(func(rule string) bool { return rule != droppedRule }, true))
-	mux.Handle("POST /mutate", h.endpoint(func(rule string) bool { return rule == droppedRule }, false))
+	mux.Handle("POST /validate", h.endpoint(func(rule string) bool { return !needsDroppedFields(rule) }, true))
+	mux.Handle("POST /mutate", h.endpoint(needsDroppedFields, false))
 	return mux
 }
 
-func (h handler) endpoint(answersFor func(rule string) bool, logsAll bool) http.HandlerFunc {
+// endpoint runs the rules for which runs is true. The mutating one logs only decisions that say something.
+func (h handler) endpoint(runs func(rule string) bool, validating bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		start, outcome := time.Now(), "invalid"
 		err := h.reader.Read(w, r, func(req *admissionv1.AdmissionRequest) {
-			var object, old map[string]any
-			if err := errors.Join(decode(req.Object.Raw, &object), decode(req.OldObject.Raw, &old)); err != nil {
-				http.Error(w, "the request does not hold an object: "+err.Error(), http.StatusBadRequest)
+			in, err := h.input(r.Context(), req)
+			if err != nil {
+				status := http.StatusBadRequest
+				if errors.Is(err, errNoParent) {
+					status, outcome = http.StatusServiceUnavailable, "unread"
+				}
+				http.Error(w, err.Error(), status)
 				return
 			}
-			result := h.judge(r.Context(), req, object, old, answersFor, logsAll)
+			result := policies.Result{Action: policies.Allow}
+			if in != nil {
+				d := h.Engine.Judge(r.Context(), policies.Request{Input: in, Only: runs})
+				if result = d.Result; !ptr.Deref(req.DryRun, false) && (validating || len(result.Findings)+len(result.Void) > 0) {
+					h.record(r.Context(), d)
+				}
+			}
 			outcome = string(result.Action)
-			admission.Write(w, req.UID, admission.Response(result))
+			response := admission.Response(result)
+			if validating && ptr.Deref(req.DryRun, false) && isProbe(in) {
+				response.Warnings = append(response.Warnings, "the webhook answers the probe "+probeAnnotation)
+			}
+			admission.Write(w, req.UID, response)
 		})
 		if errors.Is(err, admission.ErrBusy) {
 			outcome = "busy"
@@ -88,32 +108,20 @@ func (h handler) endpoint(answersFor func(rule string) bool, logsAll bool) http.
 	}
 }
 
-func decode(raw []byte, object *map[string]any) error {
-	if raw == nil {
-		return nil
-	}
-	return kjson.Unmarshal(raw, object)
+// probeAnnotation marks the dry run with which doctor checks that requests arrive, whatever rules are on.
+const probeAnnotation = "kueue.x-k8s.io/podset-topokeeper-doctor"
+
+func isProbe(in *policies.Input) bool {
+	return in != nil && slices.ContainsFunc(in.PodSets, func(set policies.PodSet) bool {
+		_, marked := set.Annotations[probeAnnotation]
+		return marked
+	})
 }
 
-func (h handler) judge(ctx context.Context, req *admissionv1.AdmissionRequest, object, old map[string]any, answersFor func(string) bool, logsAll bool) policies.Result {
-	if object == nil || req.Operation != admissionv1.Create && req.Operation != admissionv1.Update {
-		return policies.Result{Action: policies.Allow}
-	}
-	// Exemptions go by the object's namespace, which a client may leave to the URL.
-	if metadata, ok := object["metadata"].(map[string]any); ok && req.Namespace != "" && object["kind"] != "Namespace" {
-		metadata["namespace"] = req.Namespace
-	}
-	in := h.Cluster.Input(policies.AtWebhook, object, old)
-	if h.Topologies != nil {
-		in.Context = &policies.Context{Topologies: h.Topologies(in.PodSets)}
-	}
-	d := h.Engine.Review(ctx, in)
-	d.Result.Keep(func(f policies.Finding) bool { return answersFor(f.Rule) })
-	d.Result.Void = slices.DeleteFunc(d.Result.Void, func(v policies.Void) bool { return !answersFor(v.Rule) })
-	if h.Log != nil && (req.DryRun == nil || !*req.DryRun) && (logsAll || len(d.Result.Findings)+len(d.Result.Void) > 0) {
+func (h handler) record(ctx context.Context, d policies.Decision) {
+	if h.Log != nil {
 		ctx, cancel := context.WithTimeout(ctx, commitWait)
 		defer cancel()
 		h.Log.Record(ctx, d)
 	}
-	return d.Result
 }

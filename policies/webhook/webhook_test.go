@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -143,6 +144,42 @@ func TestRefusesBadRequests(t *testing.T) {
 	} {
 		if got := post(h, "/validate", []byte(tc.body)); got.Code != tc.want {
 			t.Errorf("%s: got %d %s, want %d", name, got.Code, got.Body, tc.want)
+		}
+	}
+}
+
+func TestEachFindingIsCountedOnce(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	h := Handler(testOptions(t, policies.Options{Metrics: registry}))
+	// One finding belongs to each path.
+	body := review(t, "operation: CREATE, object: "+strings.Replace(claim, "{deviceClassName: c,", "{deviceClassName: c, selectors: [{cel: {expression: \"device.attributes['resource.k8s.io'].x\"}}],", 1))
+	post(h, "/mutate", body)
+	post(h, "/validate", body)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := map[string]float64{}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			for _, label := range metric.GetLabel() {
+				if n := metric.GetCounter().GetValue(); family.GetName() == "topokeeper_policy_findings_total" && label.GetName() == "rule" && n > 0 {
+					got[label.GetValue()] += n
+				}
+			}
+		}
+	}
+	if diff := cmp.Diff(map[string]float64{"dra-tolerations-dropped": 1, "dra-unknown-attribute": 1}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAnswersDoctorsProbe(t *testing.T) {
+	h := Handler(testOptions(t, policies.Options{}))
+	for dryRun, want := range map[string]bool{"true": true, "false": false} {
+		body := review(t, "operation: CREATE, dryRun: "+dryRun+", object: {apiVersion: v1, kind: Pod, metadata: {annotations: {"+probeAnnotation+": x}}}")
+		if got := post(h, "/validate", body).Body.String(); strings.Contains(got, "answers the probe "+probeAnnotation) != want {
+			t.Errorf("dryRun %s: got %s", dryRun, got)
 		}
 	}
 }

@@ -129,7 +129,7 @@ func TestWebhook(t *testing.T) {
 	must(t, err)
 	certFile, keyFile := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
 	must(t, errors.Join(os.WriteFile(certFile, certPEM, 0o600), os.WriteFile(keyFile, keyPEM, 0o600)))
-	webhook := process.Command(binary, "", "webhook", gates, "--addr", address, "--listen=", "--policy-timeout=5s",
+	webhook := process.Command(binary, "", "webhook", gates, "--kueue-version=0.19", "--addr", address, "--listen=", "--policy-timeout=5s",
 		"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--state-dir", dir, "--kubeconfig", server.Kubeconfig)
 	var log strings.Builder
 	webhook.Stderr = &log

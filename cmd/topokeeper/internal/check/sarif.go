@@ -1,4 +1,4 @@
-package main
+package check
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/policies"
 	"github.com/topokeeper/topokeeper/policies/manifest"
 )
@@ -16,7 +17,7 @@ type sarifObject = map[string]any
 var sarifLevels = map[policies.Action]string{policies.Deny: "error", policies.Warn: "warning", policies.DryRun: "note"}
 
 // printSARIF writes a report as SARIF 2.1.0. Problems become notifications of a run that did not succeed.
-func printSARIF(w io.Writer, report checkReport, rules []policies.Rule) error {
+func printSARIF(w io.Writer, report report, rules []policies.Rule, version string) error {
 	descriptors, results, notifications := []sarifObject{}, []sarifObject{}, []sarifObject{}
 	for _, rule := range rules {
 		if level, runs := sarifLevels[rule.At[policies.AtCLI]]; runs {
@@ -39,15 +40,15 @@ func printSARIF(w io.Writer, report checkReport, rules []policies.Rule) error {
 	for _, p := range report.problems {
 		notifications = append(notifications, sarifObject{"level": "error", "message": sarifText(p.Cause), "locations": sarifLocations(p.File, p.Line)})
 	}
-	return (&output{format: "json"}).print(w, sarifObject{
+	return output.JSON(w, sarifObject{
 		"$schema": "https://json.schemastore.org/sarif-2.1.0.json",
 		"version": "2.1.0",
 		"runs": []sarifObject{{
-			"tool":        sarifObject{"driver": sarifObject{"name": "topokeeper", "version": version(), "rules": descriptors}},
+			"tool":        sarifObject{"driver": sarifObject{"name": "topokeeper", "version": version, "rules": descriptors}},
 			"invocations": []sarifObject{{"executionSuccessful": len(notifications) == 0, "toolExecutionNotifications": notifications}},
 			"results":     results,
 		}},
-	}, nil)
+	}, "  ")
 }
 
 // sarifText keeps "[text](address)" in a user's value from becoming a link.

@@ -1,0 +1,121 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// documents cuts a file before each --- line, so that a broken document does not hide those after it.
+// It yields each part with the number of lines before it.
+func documents(data []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		var start, end, linesBefore, lines int
+		for line := range bytes.Lines(data) {
+			rest, marker := bytes.CutPrefix(line, []byte("---"))
+			directive := bytes.HasPrefix(line, []byte("%YAML "))
+			if directive || marker && (len(rest) == 0 || rest[0] <= ' ') {
+				if !yield(linesBefore, data[start:end]) {
+					return
+				}
+				start, linesBefore = end, lines
+				if directive || len(bytes.TrimSpace(rest)) == 0 {
+					start, linesBefore = end+len(line), lines+1
+				}
+			}
+			end, lines = end+len(line), lines+1
+		}
+		yield(linesBefore, data[start:])
+	}
+}
+
+// lineError is an error at a line of a document.
+type lineError struct {
+	line  int
+	cause string
+}
+
+func (e *lineError) Error() string { return e.cause }
+
+// decode reads JSON as JSON, since YAML refuses some of its escapes and values that follow one another.
+func decode(text []byte) ([]*yaml.Node, error) {
+	trimmed := bytes.TrimSpace(text)
+	if len(trimmed) == 0 {
+		return nil, nil
+	}
+	if err := checkDensity(trimmed); err != nil {
+		return nil, err
+	}
+	if trimmed[0] != '{' && trimmed[0] != '[' {
+		return decodeYAML(text)
+	}
+	nodes, err := decodeJSON(text)
+	if err != nil {
+		if flow, yamlErr := decodeYAML(text); yamlErr == nil {
+			return flow, nil
+		}
+	}
+	return nodes, err
+}
+
+// checkDensity refuses a document before it is parsed, which takes about 200 bytes for each value however short.
+func checkDensity(text []byte) error {
+	separators := 0
+	for _, separator := range []string{",", "]", "}", "\n", "- "} {
+		separators += bytes.Count(text, []byte(separator))
+	}
+	if limit := max(baseSeparators, len(text)/bytesPerSeparator); separators > limit {
+		return fmt.Errorf("the document has %d commas, closing brackets, list hyphens and lines, and the limit for its size is %d; split it", separators, limit)
+	}
+	return nil
+}
+
+var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+
+func decodeYAML(text []byte) (nodes []*yaml.Node, err error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return nodes, nil
+		}
+		if err != nil {
+			return nodes, explainYAML(err, text)
+		}
+		nodes = append(nodes, document.Content...)
+	}
+}
+
+func explainYAML(err error, text []byte) error {
+	cause, line := err.Error(), 1
+	if match := yamlErrorPrefix.FindStringSubmatch(cause); match != nil {
+		cause = cause[len(match[0]):]
+		if n, err := strconv.Atoi(match[1]); err == nil {
+			line = n
+		}
+	}
+	remedy := "check the indentation and quotes from here on"
+	switch {
+	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
+		remedy = "save the file as UTF-8 text"
+	case bytes.HasPrefix(text, []byte("```")), bytes.HasPrefix(text, []byte("//")):
+		remedy = "remove the Markdown fence or // comment at the top"
+	case bytes.Contains(text, []byte("\u00a0")):
+		remedy = "replace the no-break spaces with plain ones"
+	case bytes.Contains(text, []byte("{{")):
+		remedy = renderFirst
+	case bytes.Contains(text, []byte("\n\t")):
+		remedy = "indent with spaces, not tabs"
+	}
+	return &lineError{line, fmt.Sprintf("bad YAML: %s; %s", cause, remedy)}
+}
+
+const renderFirst = "if this is a template, render it first"

@@ -1,6 +1,7 @@
 package objects
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -26,6 +27,39 @@ func podSets(object, runtime map[string]any) (sets []input.PodSet) {
 		sets = append(sets, set)
 	}
 	return sets
+}
+
+// The limits on one object's pod sets. Rules get these values twice, in the object and in its pod sets.
+const (
+	maxTemplatesAndContainers = 5000
+	maxPodSetEntries          = 50_000
+)
+
+// CheckPodSets refuses an input whose pod sets, or those of its old object, would take too much memory in Rego.
+func CheckPodSets(in *input.Input) error {
+	parts, entries := len(in.PodSets), 0
+	countResources := func(r *input.Resources) {
+		if r != nil {
+			entries += len(r.Requests) + len(r.Limits)
+		}
+	}
+	for _, set := range in.PodSets {
+		parts += len(set.Containers)
+		entries += len(set.Labels) + len(set.Annotations)
+		countResources(set.Resources)
+		for _, c := range set.Containers {
+			countResources(c.Resources)
+		}
+	}
+	switch {
+	case parts > maxTemplatesAndContainers:
+		return fmt.Errorf("the object has more than the limit of %d pod templates and containers; split it", maxTemplatesAndContainers)
+	case entries > maxPodSetEntries:
+		return fmt.Errorf("the object's pod templates have more than the limit of %d labels, annotations, requests and limits; split it", maxPodSetEntries)
+	case in.OldObject != nil:
+		return CheckPodSets(Previous(in))
+	}
+	return nil
 }
 
 func readMetadata(set *input.PodSet, layers []place) {

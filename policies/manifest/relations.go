@@ -94,5 +94,5 @@ func (r relations) input(cluster policies.Cluster, object Object) (*policies.Inp
 		zoneName := func(kernelID int) (string, bool) { return fmt.Sprintf("node-%d", kernelID), true }
 		in.Context.Devices = append(in.Context.Devices, r.inventory.Describe(allocation, zoneName))
 	}
-	return in, nil
+	return in, objects.CheckPodSets(in)
 }

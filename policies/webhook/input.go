@@ -46,7 +46,7 @@ func (h handler) input(ctx context.Context, req *admissionv1.AdmissionRequest) (
 	}
 	in := h.Cluster.Input(policies.AtWebhook, object, old)
 	h.addContext(ctx, in, req.Resource.Version)
-	return in, nil
+	return in, objects.CheckPodSets(in)
 }
 
 // scaled turns the update of a Scale into that of its parent. Rules get the Scale

@@ -109,9 +109,13 @@ func makeClaim(seed, slip int) *unstructured.Unstructured {
 	config := func(parameters claimFields) any {
 		return []any{claimFields{"opaque": claimFields{"driver": "gpu.example.com", "parameters": parameters}}}
 	}
+	constraint := func(field string, request any) any {
+		return []any{claimFields{field: "gpu.example.com/numa", "requests": []any{request}}}
+	}
 	kind, spec := "ResourceClaim", claimFields{"devices": withoutAbsent(claimFields{
-		"config":   m.pick(absent{}, []any{}, config(claimFields{"a": ""}), config(claimFields{"a": nil}), config(claimFields{"a": 0})),
-		"requests": m.pick([]any{m.request(version, "a")}, []any{m.request(version, "a"), m.request(version, "b")}),
+		"config":      m.pick(absent{}, []any{}, config(claimFields{"a": ""}), config(claimFields{"a": nil}), config(claimFields{"a": 0})),
+		"constraints": m.pick(absent{}, constraint("matchAttribute", "a"), constraint("distinctAttribute", "a"), constraint("matchAttribute", m.pick("b", "a/big", "big"))),
+		"requests":    m.pick([]any{m.request(version, "a")}, []any{m.request(version, "a"), m.request(version, "b")}),
 	})}
 	if seed%3 == 0 {
 		labels := func(labels claimFields) any { return claimFields{"labels": labels} }
@@ -202,6 +206,13 @@ func compareWithCheck(t *testing.T, cases []claimCase, flags ...string) {
 		if tc.err == nil {
 			accepted++
 			agrees = agrees && strings.Contains(got, "<dra-tolerations-dropped>") == (tolerating(tc.stored) < tolerating(tc.sent))
+		}
+		for _, field := range []string{"capacity", "distinctAttribute"} {
+			// What stands in a dropped firstAvailable is reported with it.
+			if tc.err == nil && !strings.Contains(got, "drops firstAvailable") {
+				lost := strings.Count(asJSON(tc.stored), `"`+field+`"`) < strings.Count(asJSON(tc.sent), `"`+field+`"`)
+				agrees = agrees && strings.Contains(got, "drops "+field) == lost
+			}
 		}
 		if !agrees {
 			t.Errorf("sent %sover %sserver: %v\ncheck: %s", asJSON(tc.sent), asJSON(tc.old), tc.err, got)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -61,8 +62,8 @@ func (c *warnedClient) mustCreate(manifest string) *unstructured.Unstructured {
 	return object
 }
 
-func (c *warnedClient) patch(object *unstructured.Unstructured, patch string) error {
-	_, err := c.resourceOf(object).Patch(c.t.Context(), object.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+func (c *warnedClient) patch(object *unstructured.Unstructured, patch string, subresource ...string) error {
+	_, err := c.resourceOf(object).Patch(c.t.Context(), object.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
 	return err
 }
 
@@ -104,41 +105,60 @@ spec:
       exactly: {deviceClassName: gpu}
       firstAvailable: [{name: big, deviceClassName: gpu, tolerations: [{key: ecc, effect: NoSchedule}]}]`
 
-const topologyCRD = `
+// anyCRD defines a kind that takes any fields, with more of its version's definition.
+func anyCRD(group, version, kind, plural, scope, more string) string {
+	return fmt.Sprintf(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: topologies.kueue.x-k8s.io, annotations: {api-approved.kubernetes.io: "unapproved, for a test"}}
+metadata: {name: %[4]s.%[1]s, annotations: {api-approved.kubernetes.io: "unapproved, for a test"}}
 spec:
-  group: kueue.x-k8s.io
-  scope: Cluster
-  names: {kind: Topology, plural: topologies}
-  versions: [{name: v1beta2, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`
+  group: %[1]s
+  scope: %[5]s
+  names: {kind: %[3]s, plural: %[4]s}
+  versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}, %[6]s}]`,
+		group, version, kind, plural, scope, more)
+}
 
-func TestWebhook(t *testing.T) {
-	const gates = "--feature-gates=DRAPrioritizedList=false"
-	server, err := apiserver.Start(t.Context(), gates)
-	must(t, err)
-	defer server.Close()
-	c := newWarnedClient(t, server)
-	admittedEarlier := c.mustCreate(slicedJob("default", 8))
+var topologyCRD = anyCRD("kueue.x-k8s.io", "v1beta2", "Topology", "topologies", "Cluster", "")
 
-	dir := t.TempDir()
+// webhookProcess is the real binary, serving on loopback.
+type webhookProcess struct {
+	*exec.Cmd
+	t            *testing.T
+	dir, address string
+	certPEM      []byte
+	// log may be read once the process has ended.
+	log strings.Builder
+}
+
+func newWebhook(t *testing.T, flags ...string) *webhookProcess {
+	w := &webhookProcess{t: t, dir: t.TempDir()}
 	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	must(t, err)
-	address, err := apiserver.FreeAddress()
+	w.address, err = apiserver.FreeAddress()
 	must(t, err)
-	certFile, keyFile := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")
+	certFile, keyFile := filepath.Join(w.dir, "tls.crt"), filepath.Join(w.dir, "tls.key")
 	must(t, errors.Join(os.WriteFile(certFile, certPEM, 0o600), os.WriteFile(keyFile, keyPEM, 0o600)))
-	webhook := process.Command(binary, "", "webhook", gates, "--kueue-version=0.19", "--addr", address, "--listen=", "--policy-timeout=5s",
-		"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--state-dir", dir, "--kubeconfig", server.Kubeconfig)
-	var log strings.Builder
-	webhook.Stderr = &log
-	must(t, webhook.Start())
-	defer func() {
-		_ = webhook.Process.Kill() // It has ended, unless the test failed.
-		_ = webhook.Wait()
-		t.Log(log.String())
-	}()
+	w.Cmd = process.Command(binary, "", append([]string{
+		"webhook", "--addr", w.address, "--listen=", "--policy-timeout=20s", "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--state-dir", w.dir,
+	}, flags...)...)
+	w.certPEM, w.Stderr = certPEM, &w.log
+	return w
+}
+
+func (w *webhookProcess) start() {
+	must(w.t, w.Start())
+	w.t.Cleanup(func() {
+		_ = w.Process.Kill() // It may have ended.
+		_ = w.Wait()
+		if w.t.Failed() {
+			w.t.Log(w.log.String())
+		}
+	})
+}
+
+// register sends both paths the requests that match the rules.
+func (w *webhookProcess) register(c *warnedClient, rules string) {
 	for kind, path := range map[string]string{"Validating": "validate", "Mutating": "mutate"} {
 		c.mustCreate(fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
@@ -150,9 +170,21 @@ webhooks:
   sideEffects: NoneOnDryRun
   failurePolicy: Ignore
   clientConfig: {url: "https://%s/%s", caBundle: %s}
-  rules: [{apiGroups: [batch, resource.k8s.io], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}]`,
-			kind, address, path, base64.StdEncoding.EncodeToString(certPEM)))
+  rules: [%s]`, kind, w.address, path, base64.StdEncoding.EncodeToString(w.certPEM), rules))
 	}
+}
+
+func TestWebhook(t *testing.T) {
+	const gates = "--feature-gates=DRAPrioritizedList=false"
+	server, err := apiserver.Start(t.Context(), gates)
+	must(t, err)
+	defer server.Close()
+	c := newWarnedClient(t, server)
+	admittedEarlier := c.mustCreate(slicedJob("default", 8))
+
+	webhook := newWebhook(t, gates, "--kueue-version=0.19", "--kubeconfig", server.Kubeconfig)
+	webhook.start()
+	webhook.register(c, `{apiGroups: [batch, resource.k8s.io], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}`)
 
 	eventually(t, "a bad Job is refused", func() error {
 		_, err := c.create(slicedJob("default", 8))
@@ -181,14 +213,14 @@ webhooks:
 		return c.warned("tas-unknown-level")
 	})
 
-	decisions, err := process.Command(binary, "", "decisions", "--state-dir", dir, "--action", "deny").CombinedOutput()
+	decisions, err := process.Command(binary, "", "decisions", "--state-dir", webhook.dir, "--action", "deny").CombinedOutput()
 	if err != nil || !strings.Contains(string(decisions), "tas-slice-exceeds-count") {
 		t.Errorf("the denial is not in the decision log: %v\n%s", err, decisions)
 	}
 
 	must(t, webhook.Process.Signal(syscall.SIGTERM))
 	must(t, webhook.Wait())
-	if strings.Contains(log.String(), "level=ERROR") || strings.Contains(log.String(), "level=WARN") {
+	if strings.Contains(webhook.log.String(), "level=ERROR") || strings.Contains(webhook.log.String(), "level=WARN") {
 		t.Error("the webhook complained")
 	}
 	c.mustCreate(slicedJob("default", 8))

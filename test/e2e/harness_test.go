@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"log"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
@@ -67,8 +69,18 @@ func install(flags ...string) error {
 	if _, err := run("", "helm", slices.Concat(args, flags)...); err != nil {
 		return err
 	}
-	_, err := run("", "kubectl", "--namespace", release, "rollout", "status", "daemonset,deployment", "--timeout", patience.String())
-	return err
+	return awaitRollout()
+}
+
+// awaitRollout waits until the release's pods are ready, and the agent that was replaced has left.
+func awaitRollout() error {
+	if _, err := run("", "kubectl", "--namespace", release, "rollout", "status", "daemonset,deployment", "--timeout", patience.String()); err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(context.Background(), 500*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		_, err := agentGet("/readyz")
+		return err == nil, nil
+	})
 }
 
 // run returns a program's standard output. The error of a failure holds its standard error too.

@@ -26,7 +26,7 @@ zoneNames: position
 # The --config of the agent, the webhook and the guard. Changes apply without a restart.
 config: {}
 #  excludeList: {"*": [example.com/fpga]}
-#  rules: {single-zone: {action: deny}}
+#  rules: {cpus-span-zones: {action: deny}}
 
 # File names and their Rego. Changes apply without a restart.
 policies: {}
@@ -97,8 +97,13 @@ agent:
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: [{operator: Exists}]
   affinity: {}
-  # How many nodes may be without an agent during an upgrade.
+  # In an upgrade, start a node's new agent before its old one leaves, so that no container starts unchecked.
+  # On a full node, the extra pod can preempt others.
+  surge: true
+  # How many nodes are upgraded at a time. Without surge, they have no agent meanwhile.
   maxUnavailable: 1
+  # The right to evict pods comes with `onDeny: evict` in config. Set this where that is in existingConfig instead.
+  allowEviction: false
   # Let each agent change only its own node's object, by a ValidatingAdmissionPolicy. It has no effect before 1.30.
   ownNodeOnly: true
   # Where SELinux is enforced, the node's sockets need a type such as spc_t.
@@ -169,6 +174,10 @@ guard:
   extraEnv: []
   extraVolumes: []
   extraVolumeMounts: []
+
+tenants:
+  # Groups whose users may run `topokeeper explain` and `topokeeper capacity`. They can read Nodes, and no pods.
+  groups: []
 
 cleanup:
   # After an uninstall, delete the objects that the agents published.

@@ -66,6 +66,29 @@ rules:
     verbs: [get, list, watch, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: topokeeper-tenant
+  labels:
+    app.kubernetes.io/name: topokeeper
+    app.kubernetes.io/instance: "topokeeper"
+    app.kubernetes.io/component: tenant
+    app.kubernetes.io/version: "dev"
+rules:
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [list]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [clustertrainingruntimes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   labels:
@@ -95,7 +118,7 @@ spec:
       app.kubernetes.io/instance: "topokeeper"
       app.kubernetes.io/component: agent
   updateStrategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
       labels:

@@ -162,7 +162,7 @@ func TestSecurityPageGivesEveryPrivilege(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	rendered := render(t, everything+"kubelet: {viaProxy: true}")
+	rendered := render(t, everything+"kubelet: {viaProxy: true}\nconfig: {onDeny: evict}")
 	pod := agentPod(t, rendered).Spec
 	var rows []string
 	for _, volume := range pod.Volumes {
@@ -173,7 +173,7 @@ func TestSecurityPageGivesEveryPrivilege(t *testing.T) {
 	for _, capability := range pod.Containers[0].SecurityContext.Capabilities.Add {
 		rows = append(rows, "| `"+string(capability)+"` |")
 	}
-	for _, component := range []string{"agent", "webhook", "guard", "cleanup"} {
+	for _, component := range []string{"agent", "webhook", "guard", "cleanup", "tenant"} {
 		for _, rule := range get[rbacv1.ClusterRole](t, rendered, "ClusterRole/topokeeper-"+component).Rules {
 			for _, resource := range rule.Resources {
 				rows = append(rows, "| "+component+" | `"+resource+"` | "+strings.Join(rule.Verbs, ", ")+" |")
@@ -195,6 +195,34 @@ func TestAnAgentThatDoesNotPublishCannot(t *testing.T) {
 	for _, rule := range get[rbacv1.ClusterRole](t, rendered, "ClusterRole/topokeeper-agent").Rules {
 		if slices.Contains(rule.Resources, "noderesourcetopologies") {
 			t.Errorf("the agent may %v", rule)
+		}
+	}
+}
+
+func TestUpgradesSurge(t *testing.T) {
+	for values, want := range map[string]string{
+		"{}":                           "surge 1, unavailable 0",
+		"agent: {maxUnavailable: 10%}": "surge 10%, unavailable 0",
+		"agent: {surge: null}":         "surge 1, unavailable 0",
+		"agent: {surge: false}":        "surge 0, unavailable 1",
+	} {
+		update := get[appsv1.DaemonSet](t, render(t, values), "DaemonSet/topokeeper-agent").Spec.UpdateStrategy.RollingUpdate
+		if got := "surge " + update.MaxSurge.String() + ", unavailable " + update.MaxUnavailable.String(); got != want {
+			t.Errorf("%s gives %s, want %s", values, got, want)
+		}
+	}
+}
+
+func TestTheAgentMayEvictOnlyIfItIsToldTo(t *testing.T) {
+	for values, want := range map[string]bool{
+		"{}": false,
+		"config: {onDeny: retry, rules: {a: {action: deny}, b: {onDeny: retry}, c: null}}": false,
+		"config: {onDeny: evict}":                                      true,
+		"config: {rules: {a: {action: deny}, b: {onDeny: evict}}}":     true,
+		"{existingConfig: {name: mine}, agent: {allowEviction: true}}": true,
+	} {
+		if got := verbs(t, render(t, values), "agent", "pods/eviction"); slices.Equal(got, []string{"create"}) != want {
+			t.Errorf("with %s the agent may %v", values, got)
 		}
 	}
 }

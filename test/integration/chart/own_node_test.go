@@ -24,13 +24,6 @@ import (
 	"github.com/topokeeper/topokeeper/test/apiserver"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // objectsAs returns a client with a token of one of the chart's accounts. With a node, it is the token of a pod there.
 func objectsAs(t *testing.T, api *apiserver.Server, account, node string) dynamic.ResourceInterface {
 	t.Helper()

@@ -37,6 +37,13 @@ func need(t *testing.T, program string) {
 	}
 }
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // template returns both of helm's outputs.
 func template(t *testing.T, release, values string) ([]byte, error) {
 	t.Helper()

@@ -36,8 +36,9 @@ func TestOptionalParts(t *testing.T) {
 			"+Role/topokeeper-guard", "+RoleBinding/topokeeper-guard", "+Secret/topokeeper-guard-tls", "+Service/topokeeper-guard",
 			"+ServiceAccount/topokeeper-guard", "+ValidatingWebhookConfiguration/topokeeper-guard",
 		},
-		"platform: gke":       {"+ResourceQuota/topokeeper-critical-pods"},
-		"platform: openshift": {"+SecurityContextConstraints/topokeeper-agent"},
+		"tenants: {groups: [ml]}": {"+ClusterRoleBinding/topokeeper-tenant"},
+		"platform: gke":           {"+ResourceQuota/topokeeper-critical-pods"},
+		"platform: openshift":     {"+SecurityContextConstraints/topokeeper-agent"},
 		"cleanup: {enabled: false}": {
 			"-ClusterRole/topokeeper-cleanup", "-ClusterRoleBinding/topokeeper-cleanup", "-Job/topokeeper-cleanup", "-ServiceAccount/topokeeper-cleanup",
 		},

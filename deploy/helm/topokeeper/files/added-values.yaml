@@ -7,7 +7,11 @@ kubelet:
   configDir: ""
   viaProxy: false
   devicePluginsDir: /var/lib/kubelet/device-plugins
+tenants:
+  groups: []
 agent:
+  surge: true
+  allowEviction: false
   ownNodeOnly: true
 guard:
   enabled: false

@@ -13,6 +13,16 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+{{- $config := .Values.config | default dict }}
+{{- $evicts := or .Values.agent.allowEviction (eq (toString $config.onDeny) "evict") }}
+{{- range $config.rules }}
+{{- if and (kindIs "map" .) (eq (toString .onDeny) "evict") }}{{ $evicts = true }}{{ end }}
+{{- end }}
+{{- if $evicts }}
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
 - apiGroups: [resource.k8s.io]
   resources: [resourceslices, devicetaintrules]
   verbs: [list, watch]

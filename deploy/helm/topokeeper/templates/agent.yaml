@@ -30,8 +30,12 @@ spec:
     matchLabels:
       {{- include "topokeeper.selector" (list . "agent") | nindent 6 }}
   updateStrategy:
-    {{- /* No surge: two agents on one node would share a state directory and an NRI name. */}}
+    {{- /* The kubelet retries a denied container, which would start in the first moment without an agent. */}}
+    {{- if $agent.surge }}
+    rollingUpdate: {maxSurge: {{ $agent.maxUnavailable }}, maxUnavailable: 0}
+    {{- else }}
     rollingUpdate: {maxSurge: 0, maxUnavailable: {{ $agent.maxUnavailable }}}
+    {{- end }}
   template:
     metadata:
       labels:

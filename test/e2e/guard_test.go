@@ -77,7 +77,7 @@ func TestGuard(t *testing.T) {
 	// The place that a replica leaves goes to the waiting one or to its own replacement, and never to both.
 	kubectl(t, "--namespace", "telco", "delete", "pod", before[corev1.PodRunning][0])
 	settled()
-	if events := kubectl(t, "--namespace", "telco", "get", "events", "--field-selector", "reason=TopologyAffinityError"); events != "" {
+	if events := kubectl(t, "--namespace", "telco", "get", "events", "--field-selector", "source=kubelet,type=Warning"); strings.Contains(events, "Error") {
 		t.Errorf("the kubelet rejected a pod:\n%s", events)
 	}
 }

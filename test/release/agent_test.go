@@ -239,7 +239,7 @@ func testJSONOutput(t *testing.T, a *agent, api *apiserver.Server) {
 	run("decisions replay", local)
 	// Without the scenario's config, this agent publishes another object.
 	other := startAgent(t, newNode(t), cluster, "--no-publish")
-	eventually(t, "the second agent to read its kubelet", func() error { return contains(other.query(t, "/v1/status"), "single-numa-node") })
+	eventually(t, "the second agent to have an object", func() error { return contains(other.query(t, "/v1/status"), "nodeTopologyPodsFingerprint") })
 	run("diff", "--state-dir="+other.Path("state"), cluster)
 	run("agent", append(a.Flags(), "--oneshot", "--no-publish")...)
 	for fact := range today {

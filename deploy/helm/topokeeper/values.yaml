@@ -127,6 +127,10 @@ webhook:
   extraRules: []
   # The API server's feature gates, where they differ from its version's defaults.
   featureGates: {}
+  # The version of Kueue, such as "0.19", for the defaults of its gates. Empty means the newest that the program knows.
+  kueueVersion: ""
+  # Also judge `kubectl scale` and autoscalers. It grants the right to read the workloads that they scale.
+  judgeScale: false
   certManager:
     # With false the chart makes the certificate, and keeps it across upgrades.
     enabled: false

@@ -5,6 +5,7 @@ package chart
 import (
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -167,21 +168,21 @@ func TestSecurityPageGivesEveryPrivilege(t *testing.T) {
 	var rows []string
 	for _, volume := range pod.Volumes {
 		if volume.HostPath != nil {
-			rows = append(rows, "| `"+volume.HostPath.Path+"` |")
+			rows = append(rows, regexp.QuoteMeta("| `"+volume.HostPath.Path+"` |"))
 		}
 	}
 	for _, capability := range pod.Containers[0].SecurityContext.Capabilities.Add {
-		rows = append(rows, "| `"+string(capability)+"` |")
+		rows = append(rows, regexp.QuoteMeta("| `"+string(capability)+"` |"))
 	}
 	for _, component := range []string{"agent", "webhook", "guard", "cleanup", "tenant"} {
 		for _, rule := range get[rbacv1.ClusterRole](t, rendered, "ClusterRole/topokeeper-"+component).Rules {
 			for _, resource := range rule.Resources {
-				rows = append(rows, "| "+component+" | `"+resource+"` | "+strings.Join(rule.Verbs, ", ")+" |")
+				rows = append(rows, `\| `+component+" \\| [^|]*`"+resource+"`[^|]* \\| "+strings.Join(rule.Verbs, ", ")+` \|`)
 			}
 		}
 	}
 	for _, row := range rows {
-		if !strings.Contains(string(page), "\n"+row) {
+		if !regexp.MustCompile("\n" + row).Match(page) {
 			t.Errorf("docs/security.md has no row that starts %s", row)
 		}
 	}

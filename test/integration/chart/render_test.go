@@ -22,7 +22,7 @@ const chartDir = "../../../deploy/helm/topokeeper"
 
 // everything turns on each part that is off by default.
 const everything = `
-webhook: {enabled: true}
+webhook: {enabled: true, judgeScale: true}
 guard: {enabled: true, startupTaint: example.com/new}
 opaConfig: {services: {logs: {url: "https://logs.example.com"}}}
 podMonitor: {enabled: true}

@@ -75,11 +75,24 @@ func TestTheWebhookCannotLockTheClusterOut(t *testing.T) {
 	}
 }
 
+func TestScaleIsJudgedOnlyWithTheRightToReadItsParent(t *testing.T) {
+	for values, want := range map[string]bool{"webhook: {enabled: true}": false, "webhook: {enabled: true, judgeScale: true}": true} {
+		rendered := render(t, values)
+		validating, _ := registrations(t, rendered)
+		judged := slices.ContainsFunc(validating.Webhooks[0].Rules, func(rule admissionv1.RuleWithOperations) bool {
+			return slices.Contains(rule.Resources, "deployments/scale")
+		})
+		if granted := verbs(t, rendered, "webhook", "deployments"); judged != want || slices.Equal(granted, []string{"get"}) != want {
+			t.Errorf("with %s, scale is judged: %v; the webhook may %v deployments", values, judged, granted)
+		}
+	}
+}
+
 func TestWebhookValues(t *testing.T) {
-	rendered := render(t, `webhook: {enabled: true, featureGates: {B: false, A: true}, extraRules: [{apiGroups: [example.com], resources: [runs], operations: [CREATE]}]}`)
+	rendered := render(t, `webhook: {enabled: true, kueueVersion: "0.19", featureGates: {B: false, A: true}, extraRules: [{apiGroups: [example.com], resources: [runs], operations: [CREATE]}]}`)
 	args := get[appsv1.Deployment](t, rendered, "Deployment/topokeeper-webhook").Spec.Template.Spec.Containers[0].Args
-	if !slices.Contains(args, "--feature-gates=A=true,B=false") {
-		t.Errorf("no feature gates in %q", args)
+	if !slices.Contains(args, "--feature-gates=A=true,B=false") || !slices.Contains(args, "--kueue-version=0.19") {
+		t.Errorf("no feature gates or Kueue version in %q", args)
 	}
 	validating, _ := registrations(t, rendered)
 	rules := validating.Webhooks[0].Rules

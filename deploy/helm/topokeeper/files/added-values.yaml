@@ -13,6 +13,9 @@ agent:
   surge: true
   allowEviction: false
   ownNodeOnly: true
+webhook:
+  kueueVersion: ""
+  judgeScale: false
 guard:
   enabled: false
   mode: enforce

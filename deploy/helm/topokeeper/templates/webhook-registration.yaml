@@ -1,5 +1,5 @@
 {{- define "topokeeper.webhook.validates" }}
-- {apiGroups: [""], apiVersions: [v1], resources: [pods, replicationcontrollers]}
+- {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/resize, pods/ephemeralcontainers, podtemplates, replicationcontrollers]}
 - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets, replicasets]}
 - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs]}
 - {apiGroups: [jobset.x-k8s.io], resources: [jobsets]}
@@ -7,8 +7,15 @@
 - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices]}
 - {apiGroups: [kubeflow.org], resources: [pytorchjobs, tfjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs]}
 - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs, trainingruntimes, clustertrainingruntimes]}
-- {apiGroups: [kueue.x-k8s.io], resources: [workloads]}
+- {apiGroups: [kueue.x-k8s.io], resources: [workloads, resourceflavors]}
+- {apiGroups: [workload.codeflare.dev], resources: [appwrappers]}
+- {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates, devicetaintrules]}
+{{- range $group, $resources := include "topokeeper.webhook.scalable" . | fromYaml }}
+{{- range $resources }}
+- {apiGroups: [{{ quote $group }}], resources: [{{ . }}/scale], operations: [UPDATE]}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- /* The mutating registration changes nothing. Only it sees the fields that the API server is about to drop. */}}
@@ -16,6 +23,7 @@
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates]}
 {{- end }}
 
+{{- include "topokeeper.defaults" . }}
 {{- if .Values.webhook.enabled }}
 {{- $name := print (include "topokeeper.name" .) "-webhook" }}
 {{- $namespace := .Release.Namespace }}

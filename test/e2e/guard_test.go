@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -29,10 +28,8 @@ func TestGuard(t *testing.T) {
 		return nil
 	})
 
-	manifest, err := os.ReadFile("testdata/du.yaml")
-	must(t, err)
 	apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: telco}}")
-	apply(t, string(manifest))
+	apply(t, readFile(t, "testdata/du.yaml"))
 	// settled waits until two replicas run and the third has been refused for its hugepages. It returns them by phase.
 	settled := func() (byPhase map[corev1.PodPhase][]string) {
 		t.Helper()
@@ -80,4 +77,6 @@ func TestGuard(t *testing.T) {
 	if events := kubectl(t, "--namespace", "telco", "get", "events", "--field-selector", "source=kubelet,type=Warning"); strings.Contains(events, "Error") {
 		t.Errorf("the kubelet rejected a pod:\n%s", events)
 	}
+
+	t.Run("Prometheus has data for the dashboard and the alerts", testMonitoring)
 }

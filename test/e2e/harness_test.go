@@ -83,6 +83,20 @@ func awaitRollout() error {
 	})
 }
 
+// uninstall removes the release, and waits until its pods are gone.
+func uninstall(t *testing.T) {
+	t.Helper()
+	helm(t, "uninstall", release, "--timeout", patience.String())
+	kubectl(t, "--namespace", release, "wait", "--for=delete", "pods", "--all", "--timeout", patience.String())
+}
+
+func readFile(t *testing.T, file string) string {
+	t.Helper()
+	text, err := os.ReadFile(file)
+	must(t, err)
+	return string(text)
+}
+
 // run returns a program's standard output. The error of a failure holds its standard error too.
 func run(stdin, program string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer

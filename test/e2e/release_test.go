@@ -88,8 +88,7 @@ func TestRelease(t *testing.T) {
 	})
 
 	t.Run("uninstalling leaves only the CRD", func(t *testing.T) {
-		helm(t, "uninstall", release, "--timeout", patience.String())
-		kubectl(t, "--namespace", release, "wait", "--for=delete", "pods", "--all", "--timeout", patience.String())
+		uninstall(t)
 		if _, err := readNRT(); !apierrors.IsNotFound(err) {
 			t.Errorf("reading the object: got %v, want not found", err)
 		}

@@ -110,9 +110,7 @@ func testContainerd17(t *testing.T) {
 
 func testRequiredPlugin(t *testing.T) {
 	const toleration = "tolerate-missing-nri-plugins.noderesource.dev"
-	snippet, err := os.ReadFile(repoRoot + "/deploy/runtime/containerd-fail-closed.toml")
-	must(t, err)
-	_, table, _ := strings.Cut(string(snippet), "version = 3\n")
+	_, table, _ := strings.Cut(readFile(t, repoRoot+"/deploy/runtime/containerd-fail-closed.toml"), "version = 3\n")
 	writeOnNode(t, containerdConfig, onNode(t, "use-containerd 2.4 && cat "+containerdConfig)+table)
 	t.Cleanup(func() {
 		onNode(t, "use-containerd 2.4")

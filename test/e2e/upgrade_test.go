@@ -57,7 +57,6 @@ func hurryRetries(t *testing.T, pods ...*corev1.Pod) {
 	})
 }
 
-// TestColdStart also runs this, on containerd 1.7.
 func TestDenialsHoldThroughUpgrades(t *testing.T) {
 	flags := installUnwelcomeRule(t)
 	var pods []*corev1.Pod

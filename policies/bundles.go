@@ -14,28 +14,33 @@ import (
 	"github.com/open-policy-agent/opa/v1/storage"
 
 	"github.com/topokeeper/topokeeper/policies/internal/remote"
+	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 )
 
 // downloadTimeout is how long [Load] waits for bundles.
 const downloadTimeout = 30 * time.Second
 
-// Export hands an event to the decision-log sinks of the OPA configuration. It never blocks.
-// OPA fills an event's labels and erased itself, so ours go under its custom field.
-func (e *Engine) Export(event Event) {
-	if e.remote == nil {
-		return
+// bundles holds the files and the revision of each configured bundle. The files are nil until it arrives.
+type bundles struct {
+	files     map[string]remote.Bundle
+	revisions map[string]string
+}
+
+// with returns a copy in which one bundle is replaced.
+func (b bundles) with(name, revision string, files remote.Bundle) bundles {
+	next := bundles{map[string]remote.Bundle{}, map[string]string{}}
+	maps.Copy(next.files, b.files)
+	maps.Copy(next.revisions, b.revisions)
+	if next.files[name] = files; files != nil {
+		next.revisions[name] = revision
 	}
-	custom := map[string]any{}
-	if len(event.Labels) > 0 {
-		custom["labels"] = event.Labels
-	}
-	if len(event.Erased) > 0 {
-		custom["erased"] = event.Erased
-	}
-	e.remote.Export(remote.Event{
-		ID: event.DecisionID, Path: event.Path, Revision: event.Revision, Time: event.Timestamp,
-		Input: event.Input, Result: event.Result, Custom: custom,
-	})
+	return next
+}
+
+// join returns sources with these bundles in place of its own.
+func (b bundles) join(sources ruleset.Sources) ruleset.Sources {
+	sources.Bundles, sources.BundleRevisions = b.files, b.revisions
+	return sources
 }
 
 // connect prepares a live engine's plugins. Until a bundle is downloaded, its saved copy stands in for it.
@@ -50,52 +55,42 @@ func (e *Engine) connect() (err error) {
 		Polled:   e.bundlePolled,
 		Dropped:  e.metrics.exportsDropped.Inc,
 		Policy: func() (*ast.Compiler, storage.Store) {
-			set := e.current.Load().set
-			return set.compiler, set.store
+			set := e.set()
+			return set.Compiler, set.Store
 		},
 	})
 	if err != nil {
 		return err
 	}
 	saved, _ := e.readLastGood() // Without a copy, the engine waits for the download.
-	e.bundles, e.bundleErrs = map[string]remote.Bundle{}, map[string]error{}
+	e.bundleErrs, e.opaWarnings = map[string]error{}, e.remote.Warnings
 	for _, name := range e.remote.Bundles() {
-		e.bundles[name] = saved.Bundles[name]
+		e.bundles = e.bundles.with(name, saved.BundleRevisions[name], saved.Bundles[name])
 	}
 	return nil
 }
 
-func (s policySources) withBundles(bundles map[string]remote.Bundle) policySources {
-	s.Bundles = bundles
-	return s
-}
-
-func (s policySources) missingBundles() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Bundles)), func(name string) bool { return s.Bundles[name] != nil })
-}
-
-func (e *Engine) activateBundle(name string, b remote.Bundle) error {
+func (e *Engine) activateBundle(name, revision string, b remote.Bundle) error {
 	e.loading.Lock()
 	defer e.loading.Unlock()
 	// A server without ETags sends the same bundle at every poll.
-	if maps.Equal(e.bundles[name], b) {
+	if maps.Equal(e.bundles.files[name], b) && e.bundles.revisions[name] == revision {
 		return nil
 	}
-	bundles := maps.Clone(e.bundles)
-	bundles[name] = b
+	next := e.bundles.with(name, revision, b)
 	// The newest files may have been refused only for want of this bundle. If they
 	// are still broken, the bundle joins the files in force.
-	set, filesErr := e.attempt.compile(bundles)
+	set, filesErr := e.compileAttempt(e.attempt, next)
 	if filesErr != nil {
 		if e.attempt.err == nil {
 			return filesErr
 		}
 		var err error
-		if set, err = compileSet(e.current.Load().set.sources.withBundles(bundles)); err != nil {
+		if set, err = e.compile(next.join(e.set().Sources)); err != nil {
 			return err
 		}
 	}
-	e.bundles, e.attempt.err = bundles, filesErr
+	e.bundles, e.attempt.err = next, filesErr
 	delete(e.bundleErrs, name)
 	e.accept(set)
 	return nil
@@ -108,55 +103,64 @@ func (e *Engine) bundlePolled(name string, err error) {
 		return
 	}
 	if e.bundleErrs[name] = err; err != nil {
-		e.refuse(e.current.Load().set, err)
+		e.refuse(e.set(), err)
 	} else {
-		e.enforce(e.current.Load().set)
+		e.enforce(e.set())
 	}
 }
 
-// downloadBundles fetches each bundle once, and reports nothing to any service.
-func downloadBundles(ctx context.Context, options Options) (map[string]remote.Bundle, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, downloadTimeout, fmt.Errorf("%s: no bundle after %s; check its service", options.OPAConfig, downloadTimeout))
+// downloadBundles fetches each bundle once, and reports nothing to any service. A server that is busy or down is asked again until the deadline.
+func (e *Engine) downloadBundles(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, downloadTimeout, fmt.Errorf("%s: no bundle after %s; check its service", e.options.OPAConfig, downloadTimeout))
 	defer cancel()
 	ctx, finish := context.WithCancelCause(ctx)
 	defer finish(nil)
 	complete := errors.New("complete")
 	var mu sync.Mutex
 	var names []string
-	bundles := map[string]remote.Bundle{}
+	var got bundles
+	failures := map[string]error{}
 	client, err := remote.New(remote.Options{
-		File:    options.OPAConfig,
-		Logger:  options.Logger,
+		File:    e.options.OPAConfig,
+		Logger:  e.options.Logger,
 		Console: os.Stderr,
-		Activate: func(name string, b remote.Bundle) error {
+		Activate: func(name, revision string, b remote.Bundle) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if bundles[name] = b; len(bundles) == len(names) {
+			if got = got.with(name, revision, b); len(got.files) == len(names) {
 				finish(complete)
 			}
 			return nil
 		},
-		Polled: func(_ string, err error) {
-			if err != nil {
+		Polled: func(name string, err error) {
+			mu.Lock()
+			defer mu.Unlock()
+			if ctx.Err() != nil {
+				return
+			}
+			if err == nil || remote.Transient(err) {
+				failures[name] = err
+			} else {
 				finish(err)
 			}
 		},
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if names = client.Bundles(); len(names) == 0 {
 		finish(complete)
 	}
 	if err := client.Start(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	<-ctx.Done()
 	client.Close()
-	if err := context.Cause(ctx); !errors.Is(err, complete) {
-		return nil, err
-	}
 	mu.Lock()
 	defer mu.Unlock()
-	return maps.Clone(bundles), nil
+	if err := context.Cause(ctx); !errors.Is(err, complete) {
+		return client.Explain(errors.Join(append(slices.Collect(maps.Values(failures)), err)...))
+	}
+	e.bundles, e.opaWarnings = got, client.Warnings
+	return nil
 }

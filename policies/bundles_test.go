@@ -3,6 +3,7 @@ package policies
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -11,16 +12,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/open-policy-agent/opa/v1/bundle"
-	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
@@ -29,8 +27,10 @@ import (
 type controlPlane struct {
 	url string
 
-	mu       sync.Mutex
-	bundle   []byte
+	mu     sync.Mutex
+	bundle []byte
+	// busy is how many more requests get status 503.
+	busy     int
 	statuses []string
 	events   []map[string]any
 }
@@ -43,6 +43,9 @@ func newControlPlane(t *testing.T) *controlPlane {
 		switch {
 		case r.Header.Get("Authorization") != "Bearer t0ken":
 			w.WriteHeader(http.StatusUnauthorized)
+		case p.busy > 0:
+			p.busy--
+			w.WriteHeader(http.StatusServiceUnavailable)
 		case r.URL.Path == "/bundles/site" && p.bundle != nil:
 			_, _ = w.Write(p.bundle)
 		case strings.HasPrefix(r.URL.Path, "/status"):
@@ -152,7 +155,9 @@ func TestBundlesJoinLocalRules(t *testing.T) {
 	if says := engineSays(t, e); says != "two:4-5 local" || !e.State().Ready {
 		t.Errorf("after a restart, says %q in state %+v", says, e.State())
 	}
-	_, err := Load(t.Context(), options)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+	defer cancel()
+	_, err := Load(ctx, options)
 	wantErrorText(t, err, "bundle site:", "Service Unavailable")
 }
 
@@ -201,7 +206,7 @@ func TestLocalRulesMayNeedABundle(t *testing.T) {
 	p := newControlPlane(t)
 	p.publish(t, bundleOf("one", "package lib\nshout(s) := upper(s)"), "")
 	options := p.options(t, policyTree{"a.rego": regoRule("a", "deny contains data.lib.shout(data.site.word)")}, siteBundle+"    persist: true")
-	// The second start has OPA's persisted copy.
+	// The second start has the saved copy.
 	for range 2 {
 		e := mustStartPolicy(t, options)
 		awaitSaying(t, e, "ONE")
@@ -209,54 +214,6 @@ func TestLocalRulesMayNeedABundle(t *testing.T) {
 			t.Errorf("got %+v", state)
 		}
 		e.Close()
-	}
-}
-
-func TestExportMasksAndDrops(t *testing.T) {
-	example, err := os.ReadFile("examples/quiet-decision-log/quiet_decision_log.rego")
-	if err != nil {
-		t.Fatal(err)
-	}
-	p := newControlPlane(t)
-	// The bundle arrives after the local masks were loaded, and adds one from its data.
-	p.publish(t, bundleOf("/input/pod/uid", "package system.log\nmask contains data.site.word"), "")
-	e := mustStartPolicy(t, p.options(t, policyTree{"log.rego": string(example)}, siteBundle+"decision_logs: {service: s}"))
-	awaitPolicy(t, "the bundle", func() bool { return e.State().Ready })
-	for _, action := range []string{"allow", "deny"} {
-		e.Export(Event{
-			DecisionID: action, Path: PathRules, Revision: "r1", Timestamp: time.Unix(0, 0).UTC(),
-			Labels: map[string]string{"at": "node"}, Erased: []string{"/input/object/data"},
-			Input:  json.RawMessage(`{"pod": {"name": "p", "uid": "1", "annotations": {"a/b": "secret", "kueue.x-k8s.io/workload": "w"}}}`),
-			Result: json.RawMessage(`{"action": "` + action + `"}`),
-		})
-	}
-	e.Close()
-
-	var want []map[string]any
-	if err := json.Unmarshal([]byte(`[{
-		"decision_id": "deny", "path": "topokeeper/rules", "revision": "r1", "timestamp": "1970-01-01T00:00:00Z",
-		"input": {"pod": {"name": "p", "annotations": {"kueue.x-k8s.io/workload": "w"}}}, "result": {"action": "deny"},
-		"erased": ["/input/pod/uid"], "masked": ["/input/pod/annotations"],
-		"custom": {"labels": {"at": "node"}, "erased": ["/input/object/data"]}
-	}]`), &want); err != nil {
-		t.Fatal(err)
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, event := range p.events {
-		delete(event, "labels")
-	}
-	if diff := cmp.Diff(want, p.events); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func TestExportAfterCloseIsCounted(t *testing.T) {
-	e := mustStartPolicy(t, newControlPlane(t).options(t, nil, "decision_logs: {service: s}"))
-	e.Close()
-	e.Export(Event{})
-	if got := testutil.ToFloat64(e.metrics.exportsDropped); got != 1 {
-		t.Errorf("counted %v dropped events, want 1", got)
 	}
 }
 
@@ -271,5 +228,44 @@ func TestStartRefusesABadOPAConfig(t *testing.T) {
 	} {
 		_, err := Start(t.Context(), p.options(t, nil, config))
 		wantErrorText(t, err, "opa.yaml: ", want)
+	}
+}
+
+func TestLoadAsksABusyServerAgain(t *testing.T) {
+	p := newControlPlane(t)
+	p.publish(t, bundleOf("one", siteRule), "")
+	p.busy = 2
+	options := p.options(t, nil, siteBundle+"labels: {site: \"${SITE_NOT_SET}\"}")
+	e := mustLoadPolicy(t, options)
+	if says, warnings := engineSays(t, e), fmt.Sprint(e.Warnings()); says != "one:4-5" || !strings.Contains(warnings, "opa.yaml:6: the variable SITE_NOT_SET is not set") {
+		t.Errorf("says %q, with the warnings %s", says, warnings)
+	}
+	t.Setenv("TEST_TOKEN", "wrong")
+	_, err := Load(t.Context(), options)
+	wantErrorText(t, err, "Unauthorized", "SITE_NOT_SET")
+}
+
+func TestNothingInTheStateDirectoryStopsAStart(t *testing.T) {
+	p := newControlPlane(t)
+	for name, state := range map[string]policyTree{
+		"an empty OCI index":    {"opa/oci/index.json": ""},
+		"a bad OCI layout":      {"opa/oci/oci-layout": "{"},
+		"a file for the cache":  {"opa": ""},
+		"folders for the files": {lastGoodFile + "/x": "", markerPrefix + "0/x": ""},
+		"a file for it all":     nil,
+	} {
+		t.Run(name, func(t *testing.T) {
+			options := p.options(t, policyTree{"a.rego": sayingRule("one")}, fmt.Sprintf(
+				"  r: {url: %q, type: oci}\nbundles: {b: {service: r, resource: \"%s/org/policy:1\"}}", p.url, strings.TrimPrefix(p.url, "http://")))
+			if state.write(t, options.StateDir); state == nil {
+				options.StateDir = options.ConfigFile
+			}
+			e := mustStartPolicy(t, options)
+			// This is the registry's answer, so the download got under way.
+			awaitRefusal(t, e, "failed to pull")
+			if says := engineSays(t, e); says != "one" {
+				t.Errorf("says %q", says)
+			}
+		})
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/open-policy-agent/opa/v1/ast"
-
+	"github.com/topokeeper/topokeeper/policies/internal/document"
+	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
 
@@ -62,7 +62,7 @@ func TestLoadRefuses(t *testing.T) {
 		"list at the top":     {policyTree{"a.yaml": "[1]"}, []string{"a.yaml: a data file at the top must hold keys"}},
 		"data set twice":      {policyTree{"a.yaml": "x: {z: 1}", "x/b.json": `{"z": 2}`}, []string{"b.json: data.x.z is set elsewhere too"}},
 		"data over a rule":    {policyTree{"a.yaml": "topokeeper: {rules: {cpuset_drift: {deny: []}}}"}, []string{"conflicting rule for data path"}},
-		"too much Rego":       {rule("#" + strings.Repeat("x", maxRegoBytes)), []string{"a.rego:", "limit of 256 KiB"}},
+		"too much Rego":       {rule("#" + strings.Repeat("x", ruleset.MaxRegoBytes)), []string{"a.rego:", "limit of 256 KiB"}},
 		"too large a file":    {policyTree{"a.json": strings.Repeat(" ", source.MaxBytes+1)}, []string{"a.json: larger than the limit of 1 MiB"}},
 		"too large a config":  {policyTree{"config.yaml": strings.Repeat(" ", source.MaxBytes+1)}, []string{"config.yaml: larger than the limit of 1 MiB"}},
 		"too much in all":     {policyTree{"a.json": strings.Repeat(" ", source.MaxBytes), "b.json": "{}"}, []string{"limit of 1 MiB or 1000 files"}},
@@ -101,9 +101,9 @@ func TestLoadTakesFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestLoadTakesRegoAtTheLimit(t *testing.T) {
-	brackets := strings.Repeat("(", maxRegoNesting+1)
+	brackets := strings.Repeat("(", document.MaxRegoNesting+1)
 	rule := regoRule("a", `deny contains "\"`+brackets+`" # `+brackets+"\nx := `"+brackets+"`")
-	e := mustLoadPolicy(t, policyTree{"a.rego": rule + strings.Repeat("#", maxRegoBytes-len(rule))}.options(t))
+	e := mustLoadPolicy(t, policyTree{"a.rego": rule + strings.Repeat("#", ruleset.MaxRegoBytes-len(rule))}.options(t))
 	if got := e.Decide(t.Context(), alignedInput()).Result.Action; got != Deny {
 		t.Errorf("got %s, want deny", got)
 	}
@@ -117,16 +117,6 @@ func TestRevisionFollowsContentAlone(t *testing.T) {
 	}
 	if revision(policyTree{"a.json": `{"a": 1}`}) == base || revision(policyTree{"a.json": "{}", "config.yaml": "onError: deny"}) == base {
 		t.Error("a change of data or config kept the revision")
-	}
-}
-
-// A new version of OPA may bring a built-in that reaches outside. They are all marked nondeterministic.
-func TestEveryNondeterministicBuiltinIsReviewed(t *testing.T) {
-	reviewed := "io.jwt.decode_verify io.jwt.encode_sign io.jwt.encode_sign_raw rand.intn time.now_ns uuid.rfc4122"
-	for _, builtin := range restrictedCapabilities().Builtins {
-		if ast.BuiltinMap[builtin.Name].Nondeterministic && !strings.Contains(reviewed, builtin.Name) {
-			t.Errorf("%s: add it to forbiddenBuiltins, or here if it reaches nothing outside", builtin.Name)
-		}
 	}
 }
 

@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/open-policy-agent/opa/v1/ast"
 
-	"github.com/topokeeper/topokeeper/internal/kube"
-	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/internal/text"
-	"github.com/topokeeper/topokeeper/policies/internal/term"
+	"github.com/topokeeper/topokeeper/policies/internal/config"
+	"github.com/topokeeper/topokeeper/policies/internal/erase"
+	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 )
 
 // The limits on what one rule adds to a decision, which is logged and shown in Events.
@@ -34,7 +33,7 @@ type Request struct {
 	Findings []Finding
 	// DryRun lowers every finding's action to dryrun.
 	DryRun bool
-	// Trial marks a what-if question: it is not counted in the metrics, and a void rule is not logged.
+	// Trial marks a what-if question: it is not counted in the metrics or in [Engine.Denials], and a void rule is not logged.
 	Trial bool
 }
 
@@ -73,6 +72,7 @@ func (e *Engine) decide(ctx context.Context, r Request, update bool) Decision {
 		e.dropExistingFindings(ctx, r, &d.Result)
 	}
 	if !r.Trial {
+		e.denials.note(d)
 		e.metrics.decided(r.Input.At, d.Result, time.Since(start))
 	}
 	return d
@@ -96,42 +96,48 @@ func (e *Engine) dropExistingFindings(ctx context.Context, r Request, result *Re
 
 // evaluate runs the rules once, and gives each message its action.
 func (e *Engine) evaluate(ctx context.Context, r Request) Decision {
-	start := time.Now()
-	set := e.current.Load().set
-	rules := set.at[r.Input.At]
-	if r.Only != nil {
-		rules = slices.DeleteFunc(slices.Clone(rules), func(rule *compiledRule) bool { return !r.Only(rule.ID) })
-	}
-	in, input, err := e.prepare(r.Input)
-	var answers []ruleAnswer
+	start, set := time.Now(), e.set()
+	in, converted, err := e.prepare(r.Input)
+	rules := slices.DeleteFunc(slices.Clone(set.At[in.At]), func(rule *ruleset.Rule) bool {
+		return r.Only != nil && !r.Only(rule.ID) || rule.Action(0, in.At, set.Config.Action(rule.ID, in)) == Off
+	})
+	var answers []ruleset.Answer
 	if err != nil {
-		answers = slices.Repeat([]ruleAnswer{{Err: err}}, len(rules))
+		answers = slices.Repeat([]ruleset.Answer{{Err: err}}, len(rules))
 	} else {
-		answers = set.evaluate(ctx, e.options.Timeout-time.Since(start), rules, input, r.Time)
+		answers = set.Evaluate(ctx, e.options.Timeout-time.Since(start), subjectOf(in), rules, converted, r.Time)
 	}
 
 	result := Result{DryRun: r.DryRun}
+	secrets := sync.OnceValue(func() *erase.Eraser {
+		eraser := &erase.Eraser{Keys: set.Config.EraseKeys}
+		eraser.Input(*in)
+		return eraser
+	})
+	hasSecrets := func() bool { return secrets().Count() > 0 }
 	for i, answer := range answers {
-		rule := rules[i]
+		rule, messages := rules[i], answer.Value
 		if answer.Err != nil {
-			reason := clipMessage(answer.Err.Error())
-			result.Void = append(result.Void, Void{Rule: rule.ID, Reason: reason})
+			void := Void{Rule: rule.ID, Reason: voidReason(answer.Err, hasSecrets)}
+			result.Void = append(result.Void, void)
 			if !r.Trial {
-				e.noteVoid(rule, answer.Err)
+				e.noteVoid(rule, subjectOf(in), answer.Err, void.Reason)
 			}
-			if set.settings.denyOnError {
-				result.Findings = append(result.Findings, Finding{Rule: rule.ID, Action: rule.At[in.At], Message: "the rule gave no answer and onError is deny: " + reason})
+			if last, denied := e.denials.lastVerdict(in, rule.ID); denied {
+				messages[0] = []string{lastVerdictPrefix + last}
+			} else if set.Config.DenyOnError {
+				messages[0] = []string{onErrorPrefix + void.Reason}
 			}
-			continue
 		}
-		for j, document := range rule.documents {
-			result.Findings = appendMessages(result.Findings, rule.ID, document.actions[in.At], answer.Value[j])
+		for list := range messages {
+			if len(messages[list]) > 0 {
+				result.Findings = append(result.Findings, e.findings(set, in, r.Time, rule, list, messages[list])...)
+			}
 		}
 	}
-	for i, finding := range result.Findings {
-		if finding.Action == Deny && e.exempt(set, in) {
-			result.Findings[i].Action = Warn
-		}
+	// A message about a pod becomes an Event. One about an object goes back to the object's author, and is erased only in the log.
+	if in.Pod != nil && len(result.Findings) > 0 {
+		result.Findings = secrets().Findings(result.Findings)
 	}
 	result.Findings = append(result.Findings, r.Findings...)
 	if r.DryRun {
@@ -142,15 +148,28 @@ func (e *Engine) evaluate(ctx context.Context, r Request) Decision {
 	result.Keep(func(Finding) bool { return true })
 	slices.SortStableFunc(result.Findings, func(a, b Finding) int { return cmp.Compare(a.Rule, b.Rule) })
 	slices.SortFunc(result.Void, func(a, b Void) int { return cmp.Compare(a.Rule, b.Rule) })
-	return Decision{ID: uuid.NewString(), Time: r.Time, Revision: set.revision, Input: in, Result: result}
+	return Decision{ID: uuid.NewString(), Time: r.Time, Revision: set.Revision, Input: in, Result: result}
 }
 
-func appendMessages(findings []Finding, rule string, action Action, messages []string) []Finding {
+// findings gives one of a rule's lists of messages its action, with scopes, exceptions and exemptions applied.
+func (e *Engine) findings(set *ruleset.Set, in *Input, now time.Time, rule *ruleset.Rule, list int, messages []string) []Finding {
+	finding, note := Finding{Rule: rule.ID, Action: rule.Action(list, in.At, set.Config.Action(rule.ID, in))}, ""
+	if exception := set.Config.Exception(rule.ID, in, now); exception != nil && exception.Expired(now) {
+		note = " (its exception expired at " + exception.Expires.Format(time.RFC3339) + ")"
+	} else if exception != nil {
+		finding.Action, finding.Exception = DryRun, clipMessage(exception.Reason)
+	}
+	if finding.Action == Deny && set.Config.Exempt(in, e.options.Namespace) {
+		finding.Action = Warn
+	}
+	var findings []Finding
 	for i, message := range messages {
 		if i == maxRuleMessages {
-			return append(findings, Finding{Rule: rule, Action: action, Message: fmt.Sprintf("and %d more", len(messages)-i)})
+			finding.Message = fmt.Sprintf("and %d more", len(messages)-i)
+			return append(findings, finding)
 		}
-		findings = append(findings, Finding{Rule: rule, Action: action, Message: clipMessage(message)})
+		finding.Message = clipMessage(message) + note
+		findings = append(findings, finding)
 	}
 	return findings
 }
@@ -162,72 +181,13 @@ func clipMessage(message string) string {
 	return text.Clip(message, maxMessageBytes) + "..."
 }
 
-// exempt goes by the namespace alone, which a pod's author cannot choose freely. A manifest
-// in CI is never exempt, as denying it stops nothing that a cluster needs.
-func (e *Engine) exempt(set *policySet, in *Input) bool {
-	var namespace string
+// subjectOf names the pod or object of an input. A controller's attempts to create one pod share a name.
+func subjectOf(in *Input) string {
 	if in.Pod != nil {
-		namespace = in.Pod.Namespace
-	} else if metadata, ok := in.Object["metadata"].(map[string]any); ok {
-		namespace, _ = metadata["namespace"].(string)
+		return in.Pod.Namespace + "/" + in.Pod.Name
 	}
-	patterns := set.settings.exemptNamespaces
-	if patterns == nil {
-		patterns = []string{"kube-system", e.options.Namespace}
-	}
-	return in.At != AtCLI && namespace != "" && slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := path.Match(pattern, namespace) // The pattern was checked when it was loaded.
-		return matched
-	})
-}
-
-// prepare returns a completed copy of in, and the same for Rego.
-func (e *Engine) prepare(given *Input) (*Input, *ast.Term, error) {
-	in := *given
-	if in.Pod != nil {
-		pod := *in.Pod
-		pod.Annotations, pod.TAS = kube.WithoutLastApplied(pod.Annotations), objects.DecodeTAS(pod.Annotations)
-		in.Pod = &pod
-	}
-	in.PodSets = slices.Clone(in.PodSets)
-	for i := range in.PodSets {
-		podSet := &in.PodSets[i]
-		podSet.Annotations, podSet.TAS = kube.WithoutLastApplied(podSet.Annotations), objects.DecodeTAS(podSet.Annotations)
-	}
-	in.Node = nil
-	input, err := term.Of(&in)
-	if err != nil {
-		in.Node = given.Node
-		return &in, nil, err
-	}
-	in.Node, err = e.addNode(input, given.Node)
-	return &in, input, err
-}
-
-// preparedNode is the last Node that was evaluated.
-type preparedNode struct {
-	given, clean *Node
-	term         *ast.Term
-}
-
-// addNode sets the key node of input, and returns the node as rules see it.
-func (e *Engine) addNode(input *ast.Term, node *Node) (*Node, error) {
-	if node == nil {
-		return nil, nil
-	}
-	prepared := e.node.Load()
-	if prepared == nil || prepared.given != node {
-		clean := *node
-		clean.Annotations = kube.WithoutLastApplied(node.Annotations)
-		converted, err := term.Of(&clean)
-		if err != nil {
-			return &clean, err
-		}
-		prepared = &preparedNode{given: node, clean: &clean, term: converted}
-		e.node.Store(prepared)
-	}
-	if object, ok := input.Value.(ast.Object); ok {
-		object.Insert(ast.InternedTerm("node"), prepared.term)
-	}
-	return prepared.clean, nil
+	metadata, _ := in.Object["metadata"].(map[string]any)
+	name, _ := metadata["name"].(string)
+	prefix, _ := metadata["generateName"].(string)
+	return config.Namespace(in) + "/" + cmp.Or(prefix, name)
 }

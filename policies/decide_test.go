@@ -194,8 +194,10 @@ func TestARuleThatOverrunsIsVoidThenSuspended(t *testing.T) {
 	registry := prometheus.NewPedanticRegistry()
 	options.Timeout, options.Metrics = time.Second, registry
 	e := mustLoadPolicy(t, options)
-	for _, reason := range []string{"overran its time", "overran its time", "overran its time", "is suspended after repeated overruns"} {
-		wantVerdict(t, Result{Action: Deny, Findings: []Finding{{Rule: "b", Action: Deny, Message: "d"}}, Void: []Void{{Rule: "a", Reason: reason}}}, e.Decide(t.Context(), alignedInput()))
+	for i, reason := range []string{"overran its time", "overran its time", "overran its time", "is suspended after repeated overruns"} {
+		in := alignedInput()
+		in.Pod.Name = fmt.Sprint("pod-", i)
+		wantVerdict(t, Result{Action: Deny, Findings: []Finding{{Rule: "b", Action: Deny, Message: "d"}}, Void: []Void{{Rule: "a", Reason: reason}}}, e.Decide(t.Context(), in))
 	}
 	err := testutil.GatherAndCompare(registry, strings.NewReader(`
 # HELP topokeeper_policy_rule_suspended Present while a rule is suspended for overrunning.

@@ -3,9 +3,11 @@ package policies
 import (
 	"cmp"
 	"context"
-	"errors"
+	"embed"
+	"encoding/json"
+	"fmt"
 	"log/slog"
-	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +17,12 @@ import (
 
 	"github.com/topokeeper/topokeeper/internal/queuedlog"
 	"github.com/topokeeper/topokeeper/policies/internal/remote"
-	"github.com/topokeeper/topokeeper/policies/internal/sandbox"
+	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
+
+//go:embed rules lib exclude
+var builtinFiles embed.FS
 
 // DefaultTimeout is the time that a live engine gives the rules of one decision.
 const DefaultTimeout = 250 * time.Millisecond
@@ -60,6 +65,19 @@ type State struct {
 	Excludes, ExcludesPods bool
 }
 
+// Rule describes a loaded rule.
+type Rule struct {
+	ID          string `json:"id"`
+	Title       string `json:"title,omitempty"`
+	Description string `json:"description,omitempty"`
+	// Source is "builtin", or the file that defines the rule.
+	Source string `json:"source"`
+	// At gives the strongest action at each point where the rule can run, with the config applied.
+	At map[Point]Action `json:"at"`
+	// Scoped says that the config gives it other actions in some namespaces or on some nodes.
+	Scoped bool `json:"scoped,omitempty"`
+}
+
 // Engine evaluates the built-in rules and the user's.
 type Engine struct {
 	options Options
@@ -69,14 +87,23 @@ type Engine struct {
 	// voidLog keeps a rule that fails for every container from flooding the log.
 	voidLog *rate.Limiter
 
+	denials denials
+
 	excluding sync.Mutex
 	excluded  map[string][]string
 
 	// loading guards attempt, which is what was last read, whether or not it compiled, and the bundles.
 	loading    sync.Mutex
 	attempt    loadAttempt
-	bundles    map[string]remote.Bundle
+	bundles    bundles
 	bundleErrs map[string]error
+	// fatal counts, by the name of its marker, how often loading a set killed an earlier process.
+	fatal map[string]int64
+	// warned holds the warnings that have been logged.
+	warned []string
+
+	// opaWarnings are about OPA's configuration.
+	opaWarnings []string
 
 	remote  *remote.Client
 	stop    context.CancelFunc
@@ -85,7 +112,7 @@ type Engine struct {
 
 // loadedSet is the set in force, and why it is not the newest.
 type loadedSet struct {
-	set *policySet
+	set *ruleset.Set
 	err error
 }
 
@@ -102,12 +129,12 @@ func Load(ctx context.Context, options Options) (*Engine, error) {
 	e := newEngine(options, offlineTimeout)
 	sources, _, err := readSources(options, false)
 	if err == nil && options.OPAConfig != "" {
-		sources.Bundles, err = downloadBundles(ctx, e.options)
+		err = e.downloadBundles(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	set, err := compileSet(sources)
+	set, err := ruleset.Compile(builtinFiles, e.bundles.join(sources))
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +146,7 @@ func Load(ctx context.Context, options Options) (*Engine, error) {
 // Broken rules and a bundle server that is down are no error here: [Engine.State] reports them.
 func Start(ctx context.Context, options Options) (*Engine, error) {
 	e := newEngine(options, DefaultTimeout)
+	e.fatal = readMarkers(options.StateDir)
 	if options.OPAConfig != "" {
 		if err := e.connect(); err != nil {
 			return nil, err
@@ -156,56 +184,63 @@ func (e *Engine) Close() error {
 func (e *Engine) State() State {
 	current := e.current.Load()
 	return State{
-		Revision:        current.set.revision,
-		Ready:           current.set.sources.complete(),
+		Revision:        current.set.Revision,
+		Ready:           current.set.Sources.Complete(),
 		Err:             current.err,
-		InformerMode:    current.set.settings.informerMode,
-		FingerprintRule: current.set.settings.fingerprintRule,
-		Excludes:        len(current.set.exclude) > 0,
-		ExcludesPods:    current.set.readsPods,
+		InformerMode:    current.set.Config.InformerMode,
+		FingerprintRule: current.set.Config.FingerprintRule,
+		Excludes:        len(current.set.Exclude) > 0,
+		ExcludesPods:    current.set.ExcludeReadsPods,
 	}
 }
 
 // Rules lists the rules in force, by id.
 func (e *Engine) Rules() []Rule {
+	set := e.set()
 	var rules []Rule
-	for _, compiled := range e.current.Load().set.rules {
-		rule := compiled.Rule
-		rule.At = maps.Clone(rule.At)
+	for _, r := range set.Rules {
+		entry := set.Config.Rules[r.ID]
+		rule := Rule{ID: r.ID, Title: r.Title, Description: r.Description, Source: r.Source, At: map[Point]Action{}, Scoped: len(entry.Scoped) > 0}
+		for _, point := range r.Points() {
+			rule.At[point] = r.Action(0, point, entry.For(point))
+		}
 		rules = append(rules, rule)
 	}
 	return rules
 }
 
 // RunsAt says whether any rule in force runs at a point. It costs one look-up.
-func (e *Engine) RunsAt(point Point) bool { return len(e.current.Load().set.at[point]) > 0 }
+func (e *Engine) RunsAt(point Point) bool { return len(e.set().At[point]) > 0 }
 
-// Suspended lists the ids of the rules that are not being run because they kept overrunning.
+// Suspended lists the ids of the rules that are not being run for any pod, because they kept overrunning.
 func (e *Engine) Suspended() []string {
-	set, now := e.current.Load().set, time.Now()
+	set, now := e.set(), time.Now()
 	var ids []string
-	for _, rules := range [][]*compiledRule{set.rules, set.exclude} {
-		for _, rule := range rules {
-			if rule.breaker.Suspended(now) {
-				ids = append(ids, rule.ID)
-			}
+	for _, rule := range slices.Concat(set.Rules, set.Exclude) {
+		if rule.Breaker.Suspended("", now) {
+			ids = append(ids, rule.ID)
 		}
 	}
 	return ids
 }
 
-func (e *Engine) noteVoid(rule *compiledRule, err error) {
-	cause := "error"
-	switch {
-	case errors.Is(err, sandbox.ErrSuspended):
-		cause = "suspended"
-	case errors.Is(err, sandbox.ErrTime), errors.Is(err, sandbox.ErrMemory):
-		cause = "overrun"
+// Warnings lists the likely mistakes in the set in force, and its expired exceptions. Each names its file and its fix.
+func (e *Engine) Warnings() []string {
+	set := e.set()
+	warnings := slices.Concat(e.opaWarnings, set.Warnings)
+	for _, exception := range set.Config.Exceptions {
+		if exception.Expired(time.Now()) {
+			warnings = append(warnings, fmt.Sprintf("%s:%d: the exception from rule %s (%s) expired at %s; remove or extend it",
+				set.Sources.ConfigFile, exception.Line, exception.Rule, exception.Reason, exception.Expires.Format(time.RFC3339)))
+		}
 	}
-	e.metrics.voids.WithLabelValues(rule.ID, cause).Inc()
-	if cause == "overrun" && rule.breaker.Suspended(time.Now()) {
-		e.options.Logger.Error("rule suspended after repeated overruns", "rule", rule.ID, "for", sandbox.Suspension, "cause", err)
-	} else if cause != "suspended" && e.voidLog.Allow() {
-		e.options.Logger.Warn("rule gave no answer", "rule", rule.ID, "cause", clipMessage(err.Error()))
-	}
+	return warnings
 }
+
+// ResourcesWithoutZone returns the config's patterns, for [path.Match], of the resources whose devices need no zone.
+func (e *Engine) ResourcesWithoutZone() []string { return e.set().Config.ResourcesWithoutZone }
+
+// Schema returns the JSON schema of input, an [Input] or an [ExcludeInput], against which rules are compiled.
+func Schema(input any) ([]byte, error) { return json.MarshalIndent(ruleset.Schema(input), "", "  ") }
+
+func (e *Engine) set() *ruleset.Set { return e.current.Load().set }

@@ -12,7 +12,7 @@ type engineMetrics struct {
 	reloads, decisions, findings, voids *prometheus.CounterVec
 	duration                            *prometheus.HistogramVec
 	exportsDropped                      prometheus.Counter
-	info, ok, suspended                 *prometheus.Desc
+	info, ok, suspended, warnings       *prometheus.Desc
 }
 
 func newEngineMetrics(e *Engine) *engineMetrics {
@@ -22,10 +22,10 @@ func newEngineMetrics(e *Engine) *engineMetrics {
 	}
 	m := &engineMetrics{
 		engine:    e,
-		reloads:   counter("reloads_total", "Attempts to load a set of rules.", "result"),
-		decisions: counter("decisions_total", "Decisions, by their strongest action.", "at", "action"),
-		findings:  counter("findings_total", "Messages of rules.", "at", "rule", "action"),
-		voids:     counter("voids_total", "Times that a rule gave no answer.", "rule", "cause"),
+		reloads:   counter("reloads_total", "Attempts to load a set of rules, by result: success or failure.", "result"),
+		decisions: counter("decisions_total", "Decisions, by point and by their strongest action.", "at", "action"),
+		findings:  counter("findings_total", "Messages of rules, by point, rule and action. An audit counts a message again at each pass.", "at", "rule", "action"),
+		voids:     counter("voids_total", "Times that a rule gave no answer, by cause: error, overrun or suspended.", "rule", "cause"),
 		duration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    prefix + "decision_duration_seconds",
 			Help:    "Time taken to run the rules on one input.",
@@ -33,11 +33,12 @@ func newEngineMetrics(e *Engine) *engineMetrics {
 		}, []string{"at"}),
 		exportsDropped: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: prefix + "exports_dropped_total",
-			Help: "Events that never reached OPA's decision-log plugin.",
+			Help: "Events that were dropped on their way to a decision-log sink.",
 		}),
-		info:      prometheus.NewDesc(prefix+"info", "The revision of the rules in force.", []string{"revision"}, nil),
-		ok:        prometheus.NewDesc(prefix+"last_reload_successful", "Whether the newest set of rules is the one in force.", nil, nil),
-		suspended: prometheus.NewDesc(prefix+"rule_suspended", "Present while a rule is suspended for overrunning.", []string{"rule"}, nil),
+		info:      prometheus.NewDesc(prefix+"info", "1, with the revision of the rules in force. Processes with the same rules and configuration have the same revision.", []string{"revision"}, nil),
+		ok:        prometheus.NewDesc(prefix+"last_reload_successful", "1 if the newest set of rules is in force; 0 while a set is refused or a bundle cannot be downloaded.", nil, nil),
+		warnings:  prometheus.NewDesc(prefix+"warnings", "Likely mistakes and expired exceptions in the rules in force.", nil, nil),
+		suspended: prometheus.NewDesc(prefix+"rule_suspended", "1, present while a rule is suspended for all pods because it kept overrunning.", []string{"rule"}, nil),
 	}
 	m.reloads.WithLabelValues("success")
 	m.reloads.WithLabelValues("failure")
@@ -59,7 +60,7 @@ func (m *engineMetrics) Describe(out chan<- *prometheus.Desc) {
 	for _, part := range m.parts() {
 		part.Describe(out)
 	}
-	for _, desc := range []*prometheus.Desc{m.info, m.ok, m.suspended} {
+	for _, desc := range []*prometheus.Desc{m.info, m.ok, m.suspended, m.warnings} {
 		out <- desc
 	}
 }
@@ -74,6 +75,7 @@ func (m *engineMetrics) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- prometheus.MustNewConstMetric(m.info, prometheus.GaugeValue, 1, state.Revision)
 	out <- prometheus.MustNewConstMetric(m.ok, prometheus.GaugeValue, ok)
+	out <- prometheus.MustNewConstMetric(m.warnings, prometheus.GaugeValue, float64(len(m.engine.Warnings())))
 	for _, id := range m.engine.Suspended() {
 		out <- prometheus.MustNewConstMetric(m.suspended, prometheus.GaugeValue, 1, id)
 	}

@@ -10,6 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/topokeeper/topokeeper/internal/atomicfile"
+	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 )
 
 // policyTree is the text of files by path. config.yaml is the config, and the rest are policy.
@@ -22,7 +25,8 @@ func (files policyTree) write(t testing.TB, dir string) {
 		if err := os.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 			t.Fatal(err)
 		}
-		if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
+		// A watching engine must never read the file between its creation and its content.
+		if err := atomicfile.Write(name, []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -104,7 +108,7 @@ func awaitPolicy(t *testing.T, what string, done func() bool) {
 func TestBuiltinsCompile(t *testing.T) {
 	e := mustLoadPolicy(t, Options{})
 	for _, rule := range e.Rules() {
-		if rule.Title == "" || rule.Description == "" || rule.Source != builtinSource {
+		if rule.Title == "" || rule.Description == "" || rule.Source != ruleset.BuiltinSource {
 			t.Errorf("rule %+v needs a title and a description in its METADATA", rule)
 		}
 	}
@@ -146,12 +150,12 @@ func TestWellPlacedContainerConcernsNoBuiltinRule(t *testing.T) {
 	in := alignedInput()
 	in.Container.Devices = []Device{}
 	for _, in.At = range []Point{AtNode, AtAudit} {
-		_, input, err := e.prepare(in)
+		_, converted, err := e.prepare(in)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, rule := range e.current.Load().set.at[in.At] {
-			if rule.concerns(input.Value) {
+		for _, rule := range e.set().At[in.At] {
+			if rule.Concerns(converted.Value) {
 				t.Errorf("%s is evaluated at %s; begin it with a comparison that package needs understands", rule.ID, in.At)
 			}
 		}

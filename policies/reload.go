@@ -1,33 +1,26 @@
 package policies
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/topokeeper/topokeeper/internal/atomicfile"
-	"github.com/topokeeper/topokeeper/policies/internal/remote"
+	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
 
-// lastGoodFile is in the state directory.
-const lastGoodFile = "policy.json"
-
 // loadAttempt is one reading of the files, and what came of it.
 type loadAttempt struct {
-	sources policySources
+	sources ruleset.Sources
 	readErr error
 	err     error
 }
 
 // readSources also returns the directories to watch. A live engine takes a missing config for an empty one, as NFD does.
-func readSources(options Options, live bool) (sources policySources, dirs []string, err error) {
-	sources = policySources{Dir: options.PolicyDir, ConfigFile: options.ConfigFile}
+func readSources(options Options, live bool) (sources ruleset.Sources, dirs []string, err error) {
+	sources = ruleset.Sources{Dir: options.PolicyDir, ConfigFile: options.ConfigFile, Live: live}
 	var configErr error
 	if options.ConfigFile != "" {
 		sources.Config, configErr = source.ReadFile(options.ConfigFile)
@@ -36,13 +29,16 @@ func readSources(options Options, live bool) (sources policySources, dirs []stri
 		}
 	}
 	if options.PolicyDir != "" {
-		sources.Files, dirs, err = source.ReadDir(options.PolicyDir, options.ConfigFile, options.OPAConfig, options.StateDir)
+		var tree source.Tree
+		tree, err = source.ReadDir(options.PolicyDir, options.ConfigFile, options.OPAConfig, options.StateDir)
+		sources.Files, sources.Skipped, dirs = tree.Files, tree.Skipped, tree.Dirs
 	}
 	return sources, dirs, errors.Join(configErr, err)
 }
 
 func (a loadAttempt) same(b loadAttempt) bool {
-	return a.sources.Config == b.sources.Config && maps.Equal(a.sources.Files, b.sources.Files) && fmt.Sprint(a.readErr) == fmt.Sprint(b.readErr)
+	return a.sources.Config == b.sources.Config && maps.Equal(a.sources.Files, b.sources.Files) &&
+		slices.Equal(a.sources.Skipped, b.sources.Skipped) && fmt.Sprint(a.readErr) == fmt.Sprint(b.readErr)
 }
 
 // reload puts the files in force if they have changed and are good. It returns the directories to watch.
@@ -58,10 +54,11 @@ func (e *Engine) reload() (dirs []string) {
 	for previous, tries := e.attempt, 0; !attempt.same(previous) && tries < 5; tries++ {
 		previous, attempt = attempt, read()
 	}
-	if e.current.Load() != nil && attempt.same(e.attempt) {
+	if e.current.Load() != nil && attempt.same(e.attempt) && !e.markerRemoved() {
+		e.logWarnings() // An exception may have expired.
 		return dirs
 	}
-	set, err := attempt.compile(e.bundles)
+	set, err := e.compileAttempt(attempt, e.bundles)
 	e.attempt, e.attempt.err = attempt, err
 	if err == nil {
 		e.accept(set)
@@ -73,34 +70,46 @@ func (e *Engine) reload() (dirs []string) {
 	return dirs
 }
 
-func (a loadAttempt) compile(bundles map[string]remote.Bundle) (*policySet, error) {
+func (e *Engine) compileAttempt(a loadAttempt, b bundles) (*ruleset.Set, error) {
 	if a.readErr != nil {
 		return nil, a.readErr
 	}
-	return compileSet(a.sources.withBundles(bundles))
+	return e.compile(b.join(a.sources))
 }
 
-func (e *Engine) accept(set *policySet) {
+func (e *Engine) accept(set *ruleset.Set) {
 	// Saving comes first, so that a set that has been seen in force survives a kill.
-	if err := e.saveLastGood(set.sources); err != nil {
+	if err := e.saveLastGood(set.Sources); err != nil {
 		e.options.Logger.Warn("cannot save the policy for the next start", "error", err)
 	}
 	e.metrics.reloads.WithLabelValues("success").Inc()
 	e.enforce(set)
-	e.options.Logger.Info("policy loaded", "revision", set.revision, "rules", len(set.rules))
+	e.options.Logger.Info("policy loaded", "revision", set.Revision, "rules", len(set.Rules))
+	e.logWarnings()
 }
 
-func (e *Engine) refuse(inForce *policySet, err error) {
+// logWarnings logs each warning when it appears.
+func (e *Engine) logWarnings() {
+	warnings := e.Warnings()
+	for _, warning := range warnings {
+		if !slices.Contains(e.warned, warning) {
+			e.options.Logger.Warn("policy warning", "warning", warning)
+		}
+	}
+	e.warned = warnings
+}
+
+func (e *Engine) refuse(inForce *ruleset.Set, err error) {
 	e.metrics.reloads.WithLabelValues("failure").Inc()
 	e.enforce(inForce)
-	e.options.Logger.Error("policy refused", "error", err, "revisionInForce", inForce.revision)
+	e.options.Logger.Error("policy refused", "error", err, "revisionInForce", inForce.Revision)
 }
 
 // enforce puts the set in force, with all that is wrong at the moment, and tells the owner.
-func (e *Engine) enforce(set *policySet) {
+func (e *Engine) enforce(set *ruleset.Set) {
 	errs := []error{e.attempt.err}
-	for _, name := range slices.Sorted(maps.Keys(e.bundles)) {
-		if errs = append(errs, e.bundleErrs[name]); e.bundles[name] == nil && e.bundleErrs[name] == nil {
+	for _, name := range slices.Sorted(maps.Keys(e.bundles.files)) {
+		if errs = append(errs, e.bundleErrs[name]); e.bundles.files[name] == nil && e.bundleErrs[name] == nil {
 			errs = append(errs, fmt.Errorf("bundle %s: waiting for its first download", name))
 		}
 	}
@@ -111,55 +120,27 @@ func (e *Engine) enforce(set *policySet) {
 }
 
 // fallBack returns the best set to start with when the files are broken.
-func (e *Engine) fallBack() *policySet {
+func (e *Engine) fallBack() *ruleset.Set {
 	saved, err := e.readLastGood()
 	if err == nil {
-		var set *policySet
-		if set, err = compileSet(saved.withBundles(e.bundles)); err == nil {
+		var set *ruleset.Set
+		if set, err = e.compile(e.bundles.join(saved)); err == nil {
 			return set
 		}
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		e.options.Logger.Warn("cannot use the last good policy", "error", err)
 	}
+	e.bundles = bundles{files: maps.Clone(e.bundles.files)}
 	// The saved bundles may be what is broken, after an upgrade. They are downloaded again.
-	for name := range e.bundles {
-		e.bundles[name] = nil
+	for name := range e.bundles.files {
+		e.bundles.files[name] = nil
 	}
 	// If only the Rego is broken, the config's exclude-lists and actions still hold for the built-in rules.
 	for _, config := range []string{e.attempt.sources.Config, ""} {
-		if set, err := compileSet(policySources{ConfigFile: e.options.ConfigFile, Config: config, Bundles: e.bundles, fallback: true}); err == nil {
+		if set, err := e.compile(e.bundles.join(ruleset.Sources{ConfigFile: e.options.ConfigFile, Config: config, Fallback: true, Live: true})); err == nil {
 			return set
 		}
 	}
 	return nil
-}
-
-func (e *Engine) readLastGood() (sources policySources, err error) {
-	if e.options.StateDir == "" {
-		return sources, fs.ErrNotExist
-	}
-	data, err := os.ReadFile(filepath.Join(e.options.StateDir, lastGoodFile))
-	if err == nil {
-		err = json.Unmarshal(data, &sources)
-	}
-	return sources, err
-}
-
-func (e *Engine) saveLastGood(sources policySources) error {
-	if e.options.StateDir == "" || sources.fallback {
-		return nil
-	}
-	data, err := json.Marshal(sources)
-	if err != nil {
-		return err
-	}
-	name := filepath.Join(e.options.StateDir, lastGoodFile)
-	if old, err := os.ReadFile(name); err == nil && string(old) == string(data) {
-		return nil
-	}
-	if err := os.MkdirAll(e.options.StateDir, 0o700); err != nil {
-		return err
-	}
-	return atomicfile.Write(name, data, 0o600)
 }

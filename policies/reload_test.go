@@ -1,6 +1,7 @@
 package policies
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -171,5 +172,52 @@ func TestRulesLoadThoughTheyCannotBeSaved(t *testing.T) {
 	options.StateDir = filepath.Join(options.ConfigFile, "not-a-folder")
 	if e := mustStartPolicy(t, options); engineSays(t, e) != "one" || e.State().Err != nil {
 		t.Errorf("got %+v", e.State())
+	}
+}
+
+func TestRemovingARuleThatTheConfigNamesIsAWarning(t *testing.T) {
+	options := policyTree{"a.rego": sayingRule("one"), "config.yaml": "rules: {a: {action: deny}}\nexceptions: [{rule: a, namespaces: [x], reason: y}]"}.options(t)
+	e := mustStartPolicy(t, options)
+	if err := os.Remove(filepath.Join(options.PolicyDir, "a.rego")); err != nil {
+		t.Fatal(err)
+	}
+	awaitSaying(t, e, "")
+	if warnings := e.Warnings(); e.State().Err != nil || len(warnings) != 2 || !strings.Contains(warnings[0], `config.yaml:1: unknown rule "a"; remove the entry`) {
+		t.Errorf("got %+v and the warnings %q", e.State(), warnings)
+	}
+}
+
+// The marker is what a process leaves that is killed while it compiles.
+func TestASetThatKilledTheProcessIsNotLoadedAgain(t *testing.T) {
+	options := policyTree{"a.rego": sayingRule("good")}.options(t)
+	options.StateDir = t.TempDir()
+	e := mustStartPolicy(t, options)
+	e.Close()
+	markerOfFiles := func() string {
+		sources, _, err := readSources(options, true)
+		data, _ := json.Marshal(sources)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return markerName(data)
+	}
+	good := markerOfFiles()
+	policyTree{"a.rego": sayingRule("fatal")}.write(t, options.PolicyDir)
+	fatal := markerOfFiles()
+	// One death is not held against the set that had loaded before.
+	policyTree{good: "x", fatal: "x"}.write(t, options.StateDir)
+	for range 2 {
+		e = mustStartPolicy(t, options)
+		wantErrorText(t, e.State().Err, "was killed while it loaded this set", fatal)
+		if says := engineSays(t, e); says != "good" || !e.State().Ready {
+			t.Errorf("says %q in state %+v", says, e.State())
+		}
+		e.Close()
+	}
+	if err := os.Remove(filepath.Join(options.StateDir, fatal)); err != nil {
+		t.Fatal(err)
+	}
+	if e.reload(); engineSays(t, e) != "fatal" || len(readMarkers(options.StateDir)) > 0 {
+		t.Errorf("without the marker, got %+v and the markers %v", e.State(), readMarkers(options.StateDir))
 	}
 }

@@ -11,11 +11,10 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/cover"
-	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/tester"
 	"github.com/open-policy-agent/opa/v1/topdown"
 
-	"github.com/topokeeper/topokeeper/policies/internal/source"
+	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 )
 
 // TestReport is the outcome of a set's Rego tests.
@@ -54,19 +53,19 @@ func (e *Engine) Test(ctx context.Context, filter string) (*TestReport, error) {
 	if _, err := regexp.Compile(filter); err != nil {
 		return nil, fmt.Errorf("bad filter: %w", err)
 	}
-	set := e.current.Load().set
-	texts, subject, err := set.testModules()
+	set := e.set()
+	texts, subject, err := set.TestModules()
 	if err != nil {
 		return nil, err
 	}
 	tracer := cover.New()
-	results, modules, err := set.runTests(ctx, texts, tester.NewRunner().Filter(filter).SetCoverageQueryTracer(tracer))
+	results, modules, err := set.RunTests(ctx, texts, tester.NewRunner().Filter(filter).SetCoverageQueryTracer(tracer))
 	if err != nil {
 		return nil, err
 	}
 	// A runner cannot both measure coverage and keep the traces that show where a test failed.
 	if slices.ContainsFunc(results, func(r *tester.Result) bool { return r.Fail }) {
-		if results, _, err = set.runTests(ctx, texts, tester.NewRunner().Filter(filter).EnableTracing(true)); err != nil {
+		if results, _, err = set.RunTests(ctx, texts, tester.NewRunner().Filter(filter).EnableTracing(true)); err != nil {
 			return nil, err
 		}
 	}
@@ -79,45 +78,11 @@ func (e *Engine) Test(ctx context.Context, filter string) (*TestReport, error) {
 	slices.SortFunc(report.Tests, func(a, b TestResult) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Name, b.Name))
 	})
-	maps.DeleteFunc(modules, func(name string, m *ast.Module) bool { return !subject(name) || isRegoTest(name) || len(m.Rules) == 0 })
+	maps.DeleteFunc(modules, func(name string, m *ast.Module) bool {
+		return !subject(name) || ruleset.IsTest(name) || len(m.Rules) == 0
+	})
 	report.addCoverage(tracer.Report(modules), modules)
 	return report, nil
-}
-
-// testModules returns all modules with their tests, and says which are under test.
-func (s *policySet) testModules() (texts source.Files, subject func(name string) bool, err error) {
-	if s.sources.Dir == "" {
-		texts, err = builtinModules(true)
-		return texts, func(string) bool { return true }, err
-	}
-	texts, err = s.sources.modules(s.settings, true)
-	own := map[string]bool{}
-	for name := range s.sources.Files {
-		own[s.sources.fileName(name)] = true
-	}
-	return texts, func(name string) bool { return own[name] }, err
-}
-
-func (s *policySet) runTests(ctx context.Context, texts source.Files, runner *tester.Runner) (results []*tester.Result, modules map[string]*ast.Module, err error) {
-	if modules, err = parseModules(texts); err != nil {
-		return nil, nil, err
-	}
-	compiler, err := restrictedCompiler()
-	if err != nil {
-		return nil, nil, err
-	}
-	runner.SetCompiler(compiler.WithEnablePrintStatements(true)).SetStore(s.store).SetModules(modules).CapturePrintOutput(true)
-	err = storage.Txn(ctx, s.store, storage.TransactionParams{}, func(txn storage.Transaction) error {
-		finished, err := runner.RunTests(ctx, txn)
-		if err != nil {
-			return explainRego(err)
-		}
-		for result := range finished {
-			results = append(results, result)
-		}
-		return ctx.Err()
-	})
-	return results, modules, err
 }
 
 func describeTest(r *tester.Result) TestResult {

@@ -19,7 +19,7 @@ func DecisionsURL(f policies.Filter) string { return DecisionsPath + "?" + forma
 func parameters(f *policies.Filter) map[string]any {
 	return map[string]any{
 		"id": &f.ID, "namespace": &f.Namespace, "pod": &f.Pod, "rule": &f.Rule, "action": (*string)(&f.Action), "at": &f.At,
-		"since": &f.Since, "limit": &f.Limit, "before": &f.Before, "after": &f.After, "oldest": &f.Oldest,
+		"since": &f.Since, "until": &f.Until, "limit": &f.Limit, "before": &f.Before, "after": &f.After, "oldest": &f.Oldest,
 	}
 }
 

@@ -12,43 +12,43 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/topokeeper/topokeeper/internal/text"
-	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/erase"
 	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/store"
 	"github.com/topokeeper/topokeeper/policies/input"
+	"github.com/topokeeper/topokeeper/policies/internal/erase"
 )
 
 // maxEventPart bounds an event's input, and its result.
 const maxEventPart = 512 << 10
 
-func (l *Log) decisionEvent(d input.Decision) (Event, store.Entry, error) {
-	event := Event{DecisionID: d.ID, Timestamp: d.Time, Path: PathRules, Revision: d.Revision}
-	var in input.Input
-	if d.Input != nil {
-		in = *d.Input
-	}
-	var erased, erasedOld []string
-	in.Object, erased = erase.Object(in.Object, "/input/object")
-	in.OldObject, erasedOld = erase.Object(in.OldObject, "/input/oldObject")
-	event.Erased = slices.Concat(erased, erasedOld)
+func (l *Log) decisionEvent(d input.Decision, policy Policy) (Event, store.Entry, error) {
+	event := Event{DecisionID: d.ID, Timestamp: d.Time, Path: PathRules, Revision: d.Revision, Bundles: policy.Bundles}
+	eraser := &erase.Eraser{Keys: policy.EraseKeys}
+	in := eraser.Input(*cmp.Or(d.Input, &input.Input{}))
+	d.Result.Findings, d.Result.Cleared = eraser.Findings(d.Result.Findings), eraser.Findings(d.Result.Cleared)
 
-	entry := store.Entry{At: string(in.At), Action: string(d.Result.Action)}
+	entry := store.Entry{At: string(in.At)}
 	entry.Namespace, entry.Pod = subject(&in, d.Result.Action)
-	for _, finding := range d.Result.Findings {
-		entry.Rules = append(entry.Rules, [2]string{finding.Rule, string(finding.Action)})
-	}
-	for _, finding := range d.Result.Cleared {
-		entry.Rules = append(entry.Rules, [2]string{finding.Rule, "cleared"})
-	}
-	for _, void := range d.Result.Void {
-		entry.Rules = append(entry.Rules, [2]string{void.Rule, "void"})
-	}
-	entry.Rules = slices.Compact(entry.Rules)
-	return l.encode(event, entry, &in, d.Result)
+	return l.encode(event, entry, eraser, &in, d.Result)
 }
 
 func (l *Log) noteEvent(eventPath, revision, namespace, pod string, in, result any) (Event, store.Entry, error) {
-	event := Event{Path: eventPath, Revision: revision}
-	return l.encode(event, store.Entry{At: path.Base(eventPath), Namespace: namespace, Pod: pod}, in, result)
+	policy := l.options.Policy()
+	event, eraser := Event{Path: eventPath, Revision: revision, Bundles: policy.Bundles}, &erase.Eraser{Keys: policy.EraseKeys}
+	switch typed := in.(type) {
+	case *input.ExcludeInput:
+		in = eraser.ExcludeInput(*typed)
+	case input.ExcludeInput:
+		in = eraser.ExcludeInput(typed)
+	case *input.Input:
+		in = eraser.Input(*typed)
+	case input.Input:
+		in = eraser.Input(typed)
+	}
+	if verdict, ok := result.(input.Result); ok {
+		verdict.Findings = eraser.Findings(verdict.Findings)
+		result = verdict
+	}
+	return l.encode(event, store.Entry{At: path.Base(eventPath), Namespace: namespace, Pod: pod}, eraser, in, result)
 }
 
 // subject returns the namespace and name under which a decision is filed.
@@ -71,7 +71,8 @@ func subject(in *input.Input, action input.Action) (namespace, name string) {
 }
 
 // encode completes an event and its entry.
-func (l *Log) encode(event Event, entry store.Entry, in, result any) (Event, store.Entry, error) {
+func (l *Log) encode(event Event, entry store.Entry, eraser *erase.Eraser, in, result any) (Event, store.Entry, error) {
+	event.Erased = eraser.Pointers
 	if event.DecisionID == "" {
 		event.DecisionID = uuid.NewString()
 	}
@@ -85,6 +86,13 @@ func (l *Log) encode(event Event, entry store.Entry, in, result any) (Event, sto
 		}
 	}
 
+	if verdict, ok := result.(input.Result); ok {
+		entry.Action, entry.Rules = string(verdict.Action), rulesOf(verdict)
+	}
+	if l.options.Shipped && event.Path != PathHoldings {
+		entry.Rules = append(entry.Rules, [2]string{shipMark, ""})
+	}
+
 	var inputErr, resultErr, err error
 	event.Input, inputErr = json.Marshal(in)
 	event.Result, resultErr = json.Marshal(result)
@@ -92,7 +100,7 @@ func (l *Log) encode(event Event, entry store.Entry, in, result any) (Event, sto
 		return event, entry, err
 	}
 	limit := int(min(maxEventPart, l.options.MaxBytes/32))
-	if len(event.Input)+len(strings.Join(event.Erased, `","`)) > limit {
+	if eraser.TooMany || len(event.Input)+len(strings.Join(event.Erased, `","`)) > limit {
 		event.Input, event.Erased = json.RawMessage("null"), []string{"/input"}
 	}
 	if len(event.Result) > limit {
@@ -111,4 +119,18 @@ func (l *Log) encode(event Event, entry store.Entry, in, result any) (Event, sto
 	}
 	entry.Event, err = json.Marshal(event)
 	return event, entry, err
+}
+
+// rulesOf pairs each rule in a verdict with what it did.
+func rulesOf(verdict input.Result) (rules [][2]string) {
+	for _, finding := range verdict.Findings {
+		rules = append(rules, [2]string{finding.Rule, string(finding.Action)})
+	}
+	for _, finding := range verdict.Cleared {
+		rules = append(rules, [2]string{finding.Rule, "cleared"})
+	}
+	for _, void := range verdict.Void {
+		rules = append(rules, [2]string{void.Rule, "void"})
+	}
+	return slices.Compact(rules)
 }

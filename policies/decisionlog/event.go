@@ -11,6 +11,8 @@ const (
 	PathExclude  = "topokeeper/exclude"
 	PathRejected = "topokeeper/rejected"
 	PathEvicted  = "topokeeper/evicted"
+	// PathHoldings is for records of what pods hold. They are not exported, and only a [Filter] that names them matches them.
+	PathHoldings = "topokeeper/holdings"
 )
 
 // The keys of an event's labels. Each is absent where it has no value.
@@ -30,8 +32,15 @@ type Event struct {
 	Path       string            `json:"path"`
 	Labels     map[string]string `json:"labels,omitempty"`
 	Revision   string            `json:"revision,omitempty"`
-	Input      json.RawMessage   `json:"input"`
-	Result     json.RawMessage   `json:"result"`
+	// Bundles holds the bundles that were in force, by name.
+	Bundles map[string]Bundle `json:"bundles,omitempty"`
+	Input   json.RawMessage   `json:"input"`
+	Result  json.RawMessage   `json:"result"`
 	// Erased holds a JSON pointer to each value that was left out.
 	Erased []string `json:"erased,omitempty"`
+}
+
+// Bundle describes one of OPA's bundles.
+type Bundle struct {
+	Revision string `json:"revision,omitempty"`
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/topokeeper/topokeeper/internal/queuedlog"
+	"github.com/topokeeper/topokeeper/internal/wake"
 	"github.com/topokeeper/topokeeper/policies/decisionlog/internal/store"
 	"github.com/topokeeper/topokeeper/policies/input"
 )
@@ -33,9 +34,11 @@ const (
 	queueEvents = 4096
 	queueBytes  = 8 << 20
 	batchEvents = 64
-	// containerEventBytes is about the size of a decision on a container.
+	// containerEventBytes is about the size of a decision on a container, without its pod's metadata.
 	containerEventBytes = 2 << 10
-	gatherFor           = 50 * time.Millisecond
+	// maxDeferredBytes is the largest decision that is queued before it is encoded.
+	maxDeferredBytes = 64 << 10
+	gatherFor        = 50 * time.Millisecond
 	// trimPause leaves the lock to another process between the steps of a long trim.
 	trimPause = time.Millisecond
 )
@@ -52,6 +55,17 @@ type Options struct {
 	Metrics  prometheus.Registerer
 	// Export is given each event, and must not block.
 	Export func(Event)
+	// Shipped says that [Log.Ship] exports the events from the store. Export is then given only those that cannot be stored.
+	Shipped bool
+	// Policy is asked for each event.
+	Policy func() Policy
+}
+
+// Policy is what the log needs to know of the rules in force.
+type Policy struct {
+	// EraseKeys are erased from each input, besides the built-in ones.
+	EraseKeys []string
+	Bundles   map[string]Bundle
 }
 
 // Log is the decision log. Its methods are safe for concurrent use, and a
@@ -65,7 +79,9 @@ type Log struct {
 	broken chan brokenStore
 	// verified is closed when the check of the whole store has ended.
 	verified chan struct{}
-	warn     rate.Sometimes
+	// committed wakes [Log.Ship].
+	committed wake.Signal
+	warn      rate.Sometimes
 
 	// closing is held to send to a queue, so that nothing is sent after the writer's last look.
 	closing  sync.RWMutex
@@ -89,16 +105,12 @@ type logEntry struct {
 	store.Entry
 	// done, if set, is closed once the entry is committed or lost.
 	done chan struct{}
-	// later, if set, is a decision that the writer has yet to turn into Entry.
-	later *input.Decision
-}
-
-// size is what an entry counts for in its queue.
-func (e *logEntry) size() int64 {
-	if e.later != nil {
-		return containerEventBytes
-	}
-	return int64(len(e.Event))
+	// size is what the entry counts for in its queue.
+	size int64
+	// encode, if set, gives the Entry, and is for the writer to call.
+	encode func() (Event, store.Entry, error)
+	// unexported is the event, if it is to be exported should it not be stored.
+	unexported *Event
 }
 
 // Open starts a log. If the store cannot be opened, it tries again with each event.
@@ -108,21 +120,26 @@ func Open(o Options) *Log {
 		o.MaxAge = DefaultAge
 	}
 	o.Logger = queuedlog.New(cmp.Or(o.Logger, slog.Default()))
+	o.Shipped = o.Shipped && o.Dir != ""
+	if o.Policy == nil {
+		o.Policy = func() Policy { return Policy{} }
+	}
 	l := &Log{
-		options:  o,
-		metrics:  newLogMetrics(o.Metrics, o.Dir),
-		broken:   make(chan brokenStore, 1),
-		warn:     rate.Sometimes{Interval: time.Minute},
-		verified: make(chan struct{}),
-		stop:     make(chan struct{}),
-		stopped:  make(chan struct{}),
+		options:   o,
+		metrics:   newLogMetrics(o.Metrics, o.Dir),
+		broken:    make(chan brokenStore, 1),
+		warn:      rate.Sometimes{Interval: time.Minute},
+		committed: wake.New(),
+		verified:  make(chan struct{}),
+		stop:      make(chan struct{}),
+		stopped:   make(chan struct{}),
 	}
 	if o.Dir == "" {
 		close(l.stopped)
 		return l
 	}
 	l.denials.entries, l.others.entries = make(chan *logEntry, queueEvents/4), make(chan *logEntry, queueEvents)
-	w := &store.Writer{Dir: o.Dir, MaxBytes: o.MaxBytes, MaxAge: o.MaxAge, MovedAside: func(name string, cause error) {
+	w := &store.Writer{Dir: o.Dir, MaxBytes: o.MaxBytes, MaxAge: o.MaxAge, Mark: shipMark, DeletedMarked: l.countUnshipped, MovedAside: func(name string, cause error) {
 		l.metrics.movedAside.Inc()
 		o.Logger.Error("the decision log was unusable; it is moved aside and a new one begun", "file", name, "error", cause)
 	}}
@@ -135,186 +152,109 @@ func Open(o Options) *Log {
 // Node returns the name that the log was opened with.
 func (l *Log) Node() string { return l.options.Node }
 
-// Record logs a decision, without the secrets in its objects. It returns from a denial
+// MaxAge returns the age at which an event leaves the log.
+func (l *Log) MaxAge() time.Duration { return l.options.MaxAge }
+
+// Record logs a decision, without the secrets in its input. It returns from a denial
 // once that is committed, or has failed, or ctx has ended. Other decisions are queued,
 // and their input must not change afterwards.
 func (l *Log) Record(ctx context.Context, d input.Decision) {
-	// The runtime is waiting, and a container's input is small, so the writer encodes it.
+	policy := l.options.Policy()
+	// The runtime is waiting, so a small input is left to the writer to encode.
 	if d.Result.Action != input.Deny && d.Input != nil && d.Input.At == input.AtNode && l.options.Dir != "" {
-		l.enqueue(&l.others, &logEntry{later: &d})
-		return
+		if size := estimate(d); size <= maxDeferredBytes {
+			l.enqueue(&l.others, &logEntry{size: size, encode: func() (Event, store.Entry, error) { return l.decisionEvent(d, policy) }})
+			return
+		}
 	}
-	event, entry, err := l.decisionEvent(d)
+	entry := l.encoded(l.decisionEvent(d, policy))
 	if d.Result.Action != input.Deny {
-		l.submit(&l.others, event, &logEntry{Entry: entry}, err)
+		l.submit(&l.others, entry)
 		return
 	}
-	done := make(chan struct{})
-	if l.submit(&l.denials, event, &logEntry{Entry: entry, done: done}, err) {
+	if entry != nil {
+		entry.done = make(chan struct{})
+	}
+	if l.submit(&l.denials, entry) {
 		select {
-		case <-done:
+		case <-entry.done:
 		case <-ctx.Done():
 			l.metrics.late.Inc()
 		}
 	}
 }
 
+// estimate returns about the size of the event of a decision on a container.
+func estimate(d input.Decision) int64 {
+	size := containerEventBytes
+	for _, finding := range d.Result.Findings {
+		size += len(finding.Message)
+	}
+	if pod := d.Input.Pod; pod != nil {
+		for _, metadata := range []map[string]string{pod.Labels, pod.Annotations} {
+			for key, value := range metadata {
+				size += len(key) + len(value)
+			}
+		}
+	}
+	return int64(size)
+}
+
 // Note queues an event that is not a verdict of the rules, such as a change of exclusions.
 func (l *Log) Note(path, revision, namespace, pod string, in, result any) {
-	event, entry, err := l.noteEvent(path, revision, namespace, pod, in, result)
-	l.submit(&l.others, event, &logEntry{Entry: entry}, err)
+	l.submit(&l.others, l.encoded(l.noteEvent(path, revision, namespace, pod, in, result)))
 }
 
-// submit exports an event and reports whether it was queued for the store.
-func (l *Log) submit(q *logQueue, event Event, entry *logEntry, err error) bool {
-	return l.export(event, err) && l.options.Dir != "" && l.enqueue(q, entry)
-}
-
-// export reports whether there is an event: err is the outcome of encoding it.
-func (l *Log) export(event Event, err error) bool {
+// encoded takes the outcome of encoding an event, exports the event unless it will be shipped, and returns its entry or nil.
+func (l *Log) encoded(event Event, entry store.Entry, err error) *logEntry {
 	if err != nil {
 		l.metrics.lost.WithLabelValues(lostEncoding).Inc()
 		l.complain(err)
-		return false
+		return nil
 	}
-	if l.options.Export != nil {
-		l.options.Export(event)
+	queued := &logEntry{Entry: entry, size: int64(len(entry.Event))}
+	if l.options.Export != nil && event.Path != PathHoldings {
+		if l.options.Shipped {
+			queued.unexported = &event
+			queued.size *= 2
+		} else {
+			l.options.Export(event)
+		}
 	}
-	return true
+	return queued
+}
+
+// submit reports whether an entry was queued for the store.
+func (l *Log) submit(q *logQueue, entry *logEntry) bool {
+	return entry != nil && l.options.Dir != "" && l.enqueue(q, entry)
+}
+
+// lose counts an entry that will never be stored. It cannot be shipped from the log, so it is exported from memory.
+func (l *Log) lose(entry *logEntry, reason string) {
+	l.metrics.lost.WithLabelValues(reason).Inc()
+	if entry.unexported != nil {
+		l.options.Export(*entry.unexported)
+	}
 }
 
 func (l *Log) enqueue(q *logQueue, entry *logEntry) bool {
 	l.closing.RLock()
 	defer l.closing.RUnlock()
-	size := entry.size()
-	if q.bytes.Add(size) <= queueBytes && !l.closed {
+	if q.bytes.Add(entry.size) <= queueBytes && !l.closed {
 		select {
 		case q.entries <- entry:
 			return true
 		default:
 		}
 	}
-	q.bytes.Add(-size)
-	l.metrics.lost.WithLabelValues(lostQueue).Inc()
+	q.bytes.Add(-entry.size)
+	l.lose(entry, lostQueue)
 	return false
 }
 
 // complain logs a failure, at most once a minute.
 func (l *Log) complain(err error) {
 	l.warn.Do(func() { l.options.Logger.Error("decisions are not being logged", "error", err) })
-}
-
-// write is the only user of w. It sleeps until there is an event or one expires.
-func (l *Log) write(w *store.Writer, nextTrim time.Duration) {
-	defer close(l.stopped)
-	ctx, cancel := context.WithCancel(context.Background())
-	verify := sync.OnceFunc(func() {
-		go func() {
-			defer close(l.verified)
-			// Any failure but damage is one that the writer meets and reports itself.
-			_ = l.inspect(func() error { return store.Verify(ctx, w.Dir) })
-		}()
-	})
-	timer := time.NewTimer(nextTrim)
-	defer timer.Stop()
-	for {
-		if nextTrim > trimPause {
-			verify() // Not sooner: under a long read, trimming would pile up in the journal.
-		}
-		if len(l.denials.entries) > 0 {
-			l.commit(w, &l.denials, <-l.denials.entries)
-			continue
-		}
-		select {
-		case entry := <-l.denials.entries:
-			l.commit(w, &l.denials, entry)
-		case entry := <-l.others.entries:
-			l.gather(w)
-			l.commit(w, &l.others, entry)
-		case <-timer.C:
-			nextTrim = l.trim(w)
-			timer.Reset(nextTrim)
-		case broken := <-l.broken:
-			if err := w.Discard(broken.file, broken.cause); err != nil {
-				l.complain(err)
-			}
-			timer.Reset(0)
-		case <-l.stop:
-			for _, q := range []*logQueue{&l.denials, &l.others} {
-				for len(q.entries) > 0 {
-					l.commit(w, q, <-q.entries)
-				}
-			}
-			cancel()
-			verify()
-			<-l.verified // Only the last connection folds the journal into the database.
-			l.closeErr = w.Close()
-			return
-		}
-	}
-}
-
-// gather lets more events join one that no caller waits for, unless a batch is there already. A
-// commit for each would take the CPU just as the container is being answered. Denials go ahead.
-func (l *Log) gather(w *store.Writer) {
-	enough := time.After(gatherFor)
-	for len(l.others.entries) < batchEvents {
-		select {
-		case entry := <-l.denials.entries:
-			l.commit(w, &l.denials, entry)
-		case <-enough:
-			return
-		case <-l.stop:
-			return
-		}
-	}
-}
-
-// commit writes first, and whatever waits behind it, in one transaction.
-func (l *Log) commit(w *store.Writer, q *logQueue, first *logEntry) {
-	batch, size := []*logEntry{first}, first.size()
-	for len(q.entries) > 0 && len(batch) < batchEvents && size < int64(w.BatchBytes()) {
-		entry := <-q.entries
-		batch, size = append(batch, entry), size+entry.size()
-	}
-	entries := make([]store.Entry, 0, len(batch))
-	for _, entry := range batch {
-		if entry.later == nil {
-			entries = append(entries, entry.Entry)
-		} else if event, encoded, err := l.decisionEvent(*entry.later); l.export(event, err) {
-			entries = append(entries, encoded)
-		}
-	}
-	if err := w.Add(entries); err != nil {
-		l.metrics.lost.WithLabelValues(lostStore).Add(float64(len(entries)))
-		l.complain(err)
-	} else {
-		l.metrics.written.Add(float64(len(entries)))
-	}
-	q.bytes.Add(-size)
-	for _, entry := range batch {
-		if entry.done != nil {
-			close(entry.done)
-		}
-	}
-}
-
-// trim returns how long to wait before the next call.
-func (l *Log) trim(w *store.Writer) time.Duration {
-	now := time.Now()
-	next, err := w.Trim(now)
-	// Entries expire in groups, or a node that was once busy would wake for each of them.
-	grain := min(l.options.MaxAge/10, time.Hour)
-	switch {
-	case err != nil:
-		l.complain(err)
-		return time.Minute
-	case next.Equal(now):
-		return trimPause
-	case next.IsZero():
-		return l.options.MaxAge
-	}
-	return min(max(next.Sub(now), grain), l.options.MaxAge)
 }
 
 // Close commits what is queued. Later events are counted as lost.

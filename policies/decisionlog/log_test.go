@@ -363,10 +363,16 @@ func TestLogMovesAnUnusableStoreAside(t *testing.T) {
 		"a ruined header":                  {overwrite(0, 100), "corrupt", false},
 		"ruined tables":                    {overwrite(8192, 1<<20), "corrupt", false},
 		"a page that no write reads first": {overwrite(4*4096, 4096), "corrupt", false},
-		"a missing table":                  {change("DROP TABLE bodies"), "corrupt", false},
-		"an event that is not JSON":        {change("UPDATE bodies SET event = '{'"), "corrupt", true},
-		"an event with no body":            {change("DELETE FROM bodies"), "corrupt", true},
-		"a newer format":                   {change("PRAGMA user_version = 2"), "format2", false},
+		"a folder in its place": {func(t *testing.T, dir string) {
+			path := filepath.Join(dir, store.File)
+			if err := errors.Join(os.Remove(path), os.Mkdir(path, 0o700)); err != nil {
+				t.Fatal(err)
+			}
+		}, "corrupt", false},
+		"a missing table":           {change("DROP TABLE bodies"), "corrupt", false},
+		"an event that is not JSON": {change("UPDATE bodies SET event = '{'"), "corrupt", true},
+		"an event with no body":     {change("DELETE FROM bodies"), "corrupt", true},
+		"a newer format":            {change("PRAGMA user_version = 2"), "format2", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

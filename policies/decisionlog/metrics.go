@@ -18,8 +18,8 @@ const (
 )
 
 type logMetrics struct {
-	written, late, movedAside prometheus.Counter
-	lost                      *prometheus.CounterVec
+	written, late, movedAside, unshipped prometheus.Counter
+	lost                                 *prometheus.CounterVec
 }
 
 func newLogMetrics(registerer prometheus.Registerer, dir string) logMetrics {
@@ -29,13 +29,16 @@ func newLogMetrics(registerer prometheus.Registerer, dir string) logMetrics {
 			Name: "topokeeper_decision_log_written_total", Help: "Events committed to the decision log.",
 		}),
 		lost: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "topokeeper_decision_log_lost_total", Help: "Events that did not reach the decision log.",
+			Name: "topokeeper_decision_log_lost_total", Help: "Events that did not reach the decision log, by reason: a full queue, a failing store, or encoding.",
 		}, []string{"reason"}),
 		late: factory.NewCounter(prometheus.CounterOpts{
 			Name: "topokeeper_decision_log_late_denials_total", Help: "Denials whose deadline came before their commit.",
 		}),
+		unshipped: factory.NewCounter(prometheus.CounterOpts{
+			Name: "topokeeper_decision_log_unexported_total", Help: "Events that left the decision log before the sink had taken them.",
+		}),
 		movedAside: factory.NewCounter(prometheus.CounterOpts{
-			Name: "topokeeper_decision_log_moved_aside_total", Help: "Unusable stores that were moved aside.",
+			Name: "topokeeper_decision_log_moved_aside_total", Help: "Databases that were moved aside, as corrupt or of a newer format.",
 		}),
 	}
 	for _, reason := range []string{lostQueue, lostStore, lostEncoding} {

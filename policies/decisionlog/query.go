@@ -23,6 +23,8 @@ const (
 	pageBytes = 1 << 20
 	// maxFilterValue is twice the longest name that Kubernetes allows.
 	maxFilterValue = 512
+	// holdings is the last element of [PathHoldings].
+	holdings = "holdings"
 )
 
 // Filter chooses events. A field that is zero matches all.
@@ -35,9 +37,10 @@ type Filter struct {
 	Rule string
 	// Action is the decision's action, or with Rule, that of the rule's finding.
 	Action input.Action
-	// At is a [Point], or the last element of another event's path: "exclude", "rejected" or "evicted".
-	At    string
-	Since time.Time
+	// At is a [Point], or the last element of another event's path: "exclude", "rejected", "evicted" or "holdings".
+	At string
+	// Since and Until are inclusive.
+	Since, Until time.Time
 
 	// Limit is at most [MaxPage], which is also its default.
 	Limit int64
@@ -61,8 +64,8 @@ func (f Filter) Validate() error {
 	switch {
 	case !slices.Contains([]input.Action{"", input.Allow, input.DryRun, input.Warn, input.Deny}, f.Action):
 		return fmt.Errorf("no decision has the action %q; use allow, dryrun, warn or deny", f.Action)
-	case !slices.Contains([]string{"", string(input.AtNode), string(input.AtAudit), string(input.AtBind), string(input.AtWebhook), "exclude", "rejected", "evicted"}, f.At):
-		return fmt.Errorf("no decision is made at %q; use node, audit, bind, webhook, exclude, rejected or evicted", f.At)
+	case !slices.Contains([]string{"", string(input.AtNode), string(input.AtAudit), string(input.AtBind), string(input.AtWebhook), "exclude", "rejected", "evicted", holdings}, f.At):
+		return fmt.Errorf("no decision is made at %q; use node, audit, bind, webhook, exclude, rejected, evicted or holdings", f.At)
 	case f.Limit < 0 || f.Limit > MaxPage:
 		return fmt.Errorf("a page holds 1 to %d events, not %d", MaxPage, f.Limit)
 	case max(len(f.ID), len(f.Namespace), len(f.Pod), len(f.Rule)) > maxFilterValue:
@@ -76,8 +79,13 @@ func Read(ctx context.Context, dir string, f Filter) (Page, error) {
 	if err := f.Validate(); err != nil {
 		return Page{}, err
 	}
+	var hidden string
+	if f.At == "" && f.ID == "" {
+		hidden = holdings
+	}
 	result, err := store.Read(ctx, dir, store.Query{
-		ID: f.ID, At: f.At, Namespace: f.Namespace, Pod: f.Pod, Rule: f.Rule, Action: string(f.Action), Since: f.Since,
+		NotAt: hidden,
+		ID:    f.ID, At: f.At, Namespace: f.Namespace, Pod: f.Pod, Rule: f.Rule, Action: string(f.Action), Since: f.Since, Until: f.Until,
 		Before: f.Before, After: f.After, Oldest: f.Oldest, Limit: cmp.Or(f.Limit, MaxPage), MaxBytes: pageBytes,
 	})
 	_, newer := errors.AsType[store.FormatError](err)

@@ -137,6 +137,8 @@ type Container struct {
 	// CPUs is its cpuset, ascending; every CPU of the machine if it has none.
 	CPUs     []int    `json:"cpus"`
 	CPUZones []string `json:"cpuZones"`
+	// CPUCounts says how many of CPUs are in each zone, by its name.
+	CPUCounts map[string]int `json:"cpuCounts,omitempty"`
 	// MemoryZones are the zones it may take memory from; all of them if it is not pinned.
 	MemoryZones []string `json:"memoryZones"`
 	// Exclusive says whether the kubelet gave it CPUs of its own. Absent when unknown.

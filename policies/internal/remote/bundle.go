@@ -62,7 +62,7 @@ func (c *Client) offer(opts *bundle.ActivateOpts, name string, b *bundle.Bundle)
 	if size > source.MaxBytes || len(files) > source.MaxFiles {
 		return fmt.Errorf("more than the limit of %d MiB or %d files; give topokeeper a bundle of its own", source.MaxBytes>>20, source.MaxFiles)
 	}
-	if err := c.options.Activate(name, files); err != nil {
+	if err := c.options.Activate(name, b.Manifest.Revision, files); err != nil {
 		return err
 	}
 	c.modules[name] = modules

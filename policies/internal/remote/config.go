@@ -1,15 +1,16 @@
 package remote
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
-	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/open-policy-agent/opa/v1/util"
 
+	"github.com/topokeeper/topokeeper/policies/internal/document"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
 
@@ -21,24 +22,32 @@ const (
 
 var variable = regexp.MustCompile(`\$\{[^}]+\}`)
 
-// readConfig returns the file as JSON, with its variables expanded as `opa run` does and with defaults that suit a node.
-func readConfig(options Options) ([]byte, error) {
-	text, err := source.ReadFile(options.File)
+// readConfig returns the file, with its variables expanded as `opa run` does and with defaults that suit a node.
+func (c *Client) readConfig() (map[string]any, error) {
+	file := c.options.File
+	content, err := source.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
-	text = variable.ReplaceAllStringFunc(text, func(v string) string { return os.Getenv(v[2 : len(v)-1]) })
+	for i, line := range strings.Split(content, "\n") {
+		for _, v := range variable.FindAllString(line, -1) {
+			if _, set := os.LookupEnv(v[2 : len(v)-1]); !set && !strings.HasPrefix(strings.TrimSpace(line), "#") {
+				c.Warnings = append(c.Warnings, fmt.Sprintf("%s:%d: the variable %s is not set, so it stands for nothing; set it in the environment", file, i+1, v[2:len(v)-1]))
+			}
+		}
+	}
+	content = variable.ReplaceAllStringFunc(content, func(v string) string { return os.Getenv(v[2 : len(v)-1]) })
 	var config map[string]any
-	if err := util.Unmarshal([]byte(text), &config); err != nil {
-		return nil, fmt.Errorf("%s: %w", options.File, err)
+	if err := util.Unmarshal([]byte(content), &config); err != nil {
+		return nil, fmt.Errorf("%s: %w", file, document.ExplainTabs(err, content))
 	}
 	if config == nil {
 		config = map[string]any{}
 	}
-	if err := adapt(config, options); err != nil {
-		return nil, fmt.Errorf("%s: %w", options.File, err)
+	if err := adapt(config, c.options); err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	return json.Marshal(config)
+	return config, nil
 }
 
 func adapt(config map[string]any, options Options) error {
@@ -57,13 +66,11 @@ func adapt(config map[string]any, options Options) error {
 	for _, entry := range bundles {
 		if entry, ok := entry.(map[string]any); ok {
 			setDefault(entry, "size_limit_bytes", source.MaxBytes)
-			if options.StateDir == "" && config["persistence_directory"] == nil {
+			// The last good set holds each bundle already.
+			if config["persistence_directory"] == nil {
 				delete(entry, "persist")
 			}
 		}
-	}
-	if options.StateDir != "" {
-		setDefault(config, "persistence_directory", filepath.Join(options.StateDir, "opa"))
 	}
 	if logs, ok := config["decision_logs"].(map[string]any); ok {
 		setDefault(logs, "reporting", map[string]any{})
@@ -90,4 +97,21 @@ func setDefault(m map[string]any, key string, value any) {
 	if m[key] == nil {
 		m[key] = value
 	}
+}
+
+// servicesOf returns the services by name. OPA takes them as a map or as a list.
+func servicesOf(config map[string]any) map[string]map[string]any {
+	services := map[string]map[string]any{}
+	byName, _ := config["services"].(map[string]any)
+	for name, entry := range byName {
+		services[name], _ = entry.(map[string]any)
+	}
+	list, _ := config["services"].([]any)
+	for _, entry := range list {
+		fields, _ := entry.(map[string]any)
+		name, _ := fields["name"].(string)
+		services[name] = fields
+	}
+	maps.DeleteFunc(services, func(_ string, fields map[string]any) bool { return fields == nil })
+	return services
 }

@@ -41,7 +41,7 @@ func TestABlockedConsoleDropsEventsAndBlocksNobody(t *testing.T) {
 	defer c.Close()
 	defer reader.Close()
 	for range queueLength + 11 {
-		c.Export(Event{ID: "1", Input: json.RawMessage(`{"at": "node"}`)})
+		c.Export(Event{DecisionID: "1", Input: json.RawMessage(`{"at": "node"}`)})
 	}
 	// The sender holds one event, unless it has yet to wake.
 	if got := dropped.Load(); got != 10 && got != 11 {
@@ -63,7 +63,8 @@ func TestTheLogBufferIsBounded(t *testing.T) {
 		"{buffer_type: event}":          `{"buffer_size_limit_events":1000,"buffer_type":"event"}`,
 		"{max_decisions_per_second: 5}": `{"buffer_size_limit_events":1000,"buffer_type":"event","max_decisions_per_second":5}`,
 	} {
-		got, err := readConfig(optionsFor(t, "decision_logs: {reporting: "+reporting+"}"))
+		config, err := (&Client{options: optionsFor(t, "decision_logs: {reporting: "+reporting+"}")}).readConfig()
+		got, _ := json.Marshal(config)
 		if diff := cmp.Diff(`{"decision_logs":{"reporting":`+want+`}}`, string(got)); err != nil || diff != "" {
 			t.Errorf("%s: error %v, (-want +got):\n%s", reporting, err, diff)
 		}

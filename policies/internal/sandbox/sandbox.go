@@ -70,12 +70,14 @@ type Outcome[T any] struct {
 type Worker[T any] func(i int, task *Task) (T, error)
 
 // Run performs one task for each breaker, and returns when all are done, the timeout has passed or ctx has ended.
+// The subject is what the tasks work on, such as a pod. An overrun counts against a task for that subject first.
 // Tasks run in order on one worker, which is cheapest; if that is slow, the rest run side by side.
-func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker, worker func() Worker[T]) []Outcome[T] {
+func Run[T any](ctx context.Context, timeout time.Duration, subject string, breakers []*Breaker, worker func() Worker[T]) []Outcome[T] {
 	if len(breakers) == 0 {
 		return nil
 	}
 	r := &run[T]{
+		subject:  subject,
 		breakers: breakers,
 		worker:   worker,
 		tasks:    make([]Task, len(breakers)),
@@ -110,7 +112,7 @@ func Run[T any](ctx context.Context, timeout time.Duration, breakers []*Breaker,
 				ceiling = used + Headroom
 			}
 		} else if used > ceiling {
-			r.shed()
+			r.stopLongest()
 			// What the culprit held is garbage now, and must not count against the next.
 			ceiling = used + Headroom
 		}
@@ -131,6 +133,7 @@ func heap() (used, goal uint64) {
 }
 
 type run[T any] struct {
+	subject  string
 	breakers []*Breaker
 	worker   func() Worker[T]
 	done     chan struct{}
@@ -187,11 +190,11 @@ func (r *run[T]) claim() (int, bool) {
 	for r.next < len(r.tasks) {
 		i, now := r.next, time.Now()
 		r.next++
-		if !r.breakers[i].Suspended(now) {
+		if !r.breakers[i].Suspended(r.subject, now) {
 			r.tasks[i].state, r.tasks[i].started = running, now
 			return i, true
 		}
-		r.settle(i, finished, Outcome[T]{Err: ErrSuspended})
+		r.conclude(i, finished, Outcome[T]{Err: ErrSuspended})
 	}
 	return 0, false
 }
@@ -201,16 +204,16 @@ func (r *run[T]) finish(i int, outcome Outcome[T]) (greedy bool) {
 	defer r.mu.Unlock()
 	switch r.tasks[i].state {
 	case stray:
-		r.breakers[i].strays.Add(-1)
+		r.breakers[i].stopped(r.subject)
 	case running:
-		r.breakers[i].overruns.Store(0)
-		r.settle(i, finished, outcome)
+		r.breakers[i].succeeded(r.subject)
+		r.conclude(i, finished, outcome)
 	}
 	r.tasks[i].state = finished
 	return r.tasks[i].greedy
 }
 
-func (r *run[T]) settle(i int, s state, outcome Outcome[T]) {
+func (r *run[T]) conclude(i int, s state, outcome Outcome[T]) {
 	r.tasks[i].state, r.outcomes[i] = s, outcome
 	if r.left--; r.left == 0 {
 		close(r.done)
@@ -219,15 +222,14 @@ func (r *run[T]) settle(i int, s state, outcome Outcome[T]) {
 
 func (r *run[T]) abandon(i int, why error) {
 	r.tasks[i].Cancel()
-	r.settle(i, abandoned, Outcome[T]{Err: why})
+	r.conclude(i, abandoned, Outcome[T]{Err: why})
 }
 
 // blame counts an overrun against a task that was abandoned and is still running.
 func (r *run[T]) blame(i int) {
 	if task := &r.tasks[i]; task.state == abandoned {
 		task.state = stray
-		r.breakers[i].strays.Add(1)
-		r.breakers[i].overran(task.started, time.Now())
+		r.breakers[i].overran(r.subject, task.started, time.Now())
 	}
 }
 
@@ -239,8 +241,8 @@ func (r *run[T]) spread() {
 	}
 }
 
-// shed stops the task that has run longest. Go does not say who allocated, and that is the likeliest.
-func (r *run[T]) shed() {
+// stopLongest stops the task that has run longest. Go does not say who allocated, and that is the likeliest.
+func (r *run[T]) stopLongest() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i := range r.tasks {
@@ -262,7 +264,7 @@ func (r *run[T]) expire(timeout time.Duration) []Outcome[T] {
 	for i := range r.tasks {
 		switch task := &r.tasks[i]; task.state {
 		case waiting:
-			r.settle(i, finished, Outcome[T]{Err: ErrTime})
+			r.conclude(i, finished, Outcome[T]{Err: ErrTime})
 		case running:
 			r.abandon(i, ErrTime)
 			// A caller that gave up early is not the task's fault, unless the task then fails to stop.

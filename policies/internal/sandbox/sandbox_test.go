@@ -14,11 +14,12 @@ const timeout = 250 * time.Millisecond
 type pair struct {
 	t        *testing.T
 	breakers []*Breaker
+	subject  string
 }
 
 func inBubble(t *testing.T, test func(pair)) {
 	synctest.Test(t, func(t *testing.T) {
-		test(pair{t, []*Breaker{{}, {}}})
+		test(pair{t, []*Breaker{{}, {}}, "pod"})
 		time.Sleep(24 * time.Hour)
 	})
 }
@@ -26,7 +27,7 @@ func inBubble(t *testing.T, test func(pair)) {
 func (p pair) run(ctx context.Context, first func(*Task), want error) {
 	p.t.Helper()
 	start := time.Now()
-	got := Run(ctx, timeout, p.breakers, func() Worker[int] {
+	got := Run(ctx, timeout, p.subject, p.breakers, func() Worker[int] {
 		return func(i int, task *Task) (int, error) {
 			if i == 0 {
 				first(task)
@@ -74,6 +75,33 @@ func TestThreeOverrunsInARowSuspendForAWhile(t *testing.T) {
 	})
 }
 
+func TestOneSubjectSuspendsATaskForItselfAlone(t *testing.T) {
+	inBubble(t, func(p pair) {
+		ctx, other := p.t.Context(), p
+		other.subject = "other"
+		for _, task := range []func(*Task){slow, stuck} {
+			for range Strikes {
+				p.run(ctx, task, ErrTime)
+			}
+			p.run(ctx, quick, ErrSuspended)
+			other.run(ctx, quick, nil)
+			p.subject += "'"
+		}
+	})
+}
+
+func TestSeveralSubjectsSuspendATaskForAll(t *testing.T) {
+	inBubble(t, func(p pair) {
+		for _, p.subject = range []string{"a", "a", "b", "c"} {
+			p.run(p.t.Context(), slow, ErrTime)
+		}
+		p.subject = "d"
+		p.run(p.t.Context(), quick, ErrSuspended)
+		time.Sleep(Suspension)
+		p.run(p.t.Context(), quick, nil)
+	})
+}
+
 func TestStuckTasksDoNotPileUp(t *testing.T) {
 	inBubble(t, func(p pair) {
 		ctx := p.t.Context()
@@ -112,7 +140,7 @@ func TestOneStallCountsOnce(t *testing.T) {
 }
 
 func TestAPanicIsAnError(t *testing.T) {
-	got := Run(t.Context(), time.Minute, []*Breaker{{}}, func() Worker[int] {
+	got := Run(t.Context(), time.Minute, "", []*Breaker{{}}, func() Worker[int] {
 		return func(int, *Task) (int, error) { panic("boom") }
 	})
 	if got[0].Err == nil || got[0].Err.Error() != "panic: boom" {

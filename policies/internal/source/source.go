@@ -52,10 +52,21 @@ func ReadFile(name string) (string, error) {
 	return strings.ReplaceAll(string(data), "\r\n", "\n"), nil
 }
 
-// ReadDir returns the Rego, JSON and YAML files under dir, but for the files and folders named in except.
-// It also returns the directories that it entered, even when it fails.
-func ReadDir(dir string, except ...string) (Files, []string, error) {
-	r := &reader{root: dir, files: Files{}}
+// Optional says that a file's extension has capitals. The first release ignored such files, so a bad one must not refuse a set.
+func Optional(name string) bool { return path.Ext(name) != strings.ToLower(path.Ext(name)) }
+
+// Tree is what was read from a policy directory.
+type Tree struct {
+	Files Files
+	// Skipped says why each [Optional] file is not among the Files.
+	Skipped []string
+	// Dirs are the directories that were entered, even when reading failed.
+	Dirs []string
+}
+
+// ReadDir reads the Rego, JSON and YAML files under dir, but for the files and folders named in except.
+func ReadDir(dir string, except ...string) (Tree, error) {
+	r := &reader{root: dir, Tree: Tree{Files: Files{}}}
 	for _, name := range except {
 		if info, err := os.Stat(name); err == nil {
 			r.except = append(r.except, info)
@@ -63,44 +74,54 @@ func ReadDir(dir string, except ...string) (Files, []string, error) {
 	}
 	// The kubelet swaps ..data in one step, and mends the visible links afterwards.
 	if current, err := filepath.EvalSymlinks(filepath.Join(dir, "..data")); err == nil {
-		r.dirs = append(r.dirs, dir)
+		r.Dirs = append(r.Dirs, dir)
 		dir = current
 	}
 	err := r.walk(dir, "", 0)
-	return r.files, r.dirs, err
+	for _, file := range r.optional {
+		if strings.EqualFold(path.Ext(file.key), ".rego") {
+			r.Skipped = append(r.Skipped, file.name+": skipped; rename it to end in .rego")
+		} else if err := r.add(file.name, file.key); err != nil {
+			r.Skipped = append(r.Skipped, fmt.Sprintf("%s is skipped: %v", file.name, err))
+		}
+	}
+	return r.Tree, err
 }
 
 type reader struct {
 	root   string
 	except []fs.FileInfo
-	files  Files
-	dirs   []string
-	bytes  int
+	Tree
+	// optional files are read last, so that they take no room from the others.
+	optional []struct{ name, key string }
+	bytes    int
 }
 
 func (r *reader) walk(dir, prefix string, depth int) error {
-	if depth > MaxDepth || len(r.dirs) > MaxFiles {
+	if depth > MaxDepth || len(r.Dirs) > MaxFiles {
 		return fmt.Errorf("%s: more than %d folders, or more than %d deep; look for a link that loops", r.root, MaxFiles, MaxDepth)
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return fmt.Errorf("%w; point --policy-dir at a folder of Rego files", err)
 	}
-	r.dirs = append(r.dirs, dir)
+	r.Dirs = append(r.Dirs, dir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
 		name, key := filepath.Join(dir, entry.Name()), path.Join(prefix, entry.Name())
-		wanted := slices.Contains([]string{".rego", ".json", ".yaml", ".yml"}, path.Ext(key))
+		wanted := slices.Contains([]string{".rego", ".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(key)))
 		info, err := os.Stat(name)
 		switch {
-		case errors.Is(err, fs.ErrNotExist) && !wanted:
+		case errors.Is(err, fs.ErrNotExist) && (!wanted || Optional(key)):
 			continue
 		case err != nil:
 		case slices.ContainsFunc(r.except, func(other fs.FileInfo) bool { return os.SameFile(info, other) }):
 		case info.IsDir():
 			err = r.walk(name, key, depth+1)
+		case wanted && Optional(key):
+			r.optional = append(r.optional, struct{ name, key string }{name, key})
 		case wanted:
 			err = r.add(name, key)
 		}
@@ -116,12 +137,12 @@ func (r *reader) add(name, key string) error {
 	if err != nil {
 		return err
 	}
-	r.files[key] = content
-	if r.bytes += len(content); r.bytes > MaxBytes || len(r.files) > MaxFiles {
+	if r.bytes+len(content) > MaxBytes || len(r.Files) == MaxFiles {
 		return fmt.Errorf("%s: more than the limit of %d MiB or %d files; keep only rules and their data there", r.root, MaxBytes>>20, MaxFiles)
 	}
-	if target, err := filepath.EvalSymlinks(name); err == nil && !slices.Contains(r.dirs, filepath.Dir(target)) {
-		r.dirs = append(r.dirs, filepath.Dir(target))
+	r.Files[key], r.bytes = content, r.bytes+len(content)
+	if target, err := filepath.EvalSymlinks(name); err == nil && !slices.Contains(r.Dirs, filepath.Dir(target)) {
+		r.Dirs = append(r.Dirs, filepath.Dir(target))
 	}
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// settle lets an editor or a copy finish before its files are read.
-	settle = 100 * time.Millisecond
+	// quietTime lets an editor or a copy finish before its files are read.
+	quietTime = 100 * time.Millisecond
 	// Polling covers what inotify misses, and replaces it on a node that has used up its watches.
 	slowPoll = 30 * time.Second
 	fastPoll = time.Second
@@ -41,7 +41,7 @@ func Watch(ctx context.Context, paths []string, read func() (dirs []string)) {
 		case <-ctx.Done():
 			return
 		case <-errs:
-			timer.Reset(settle)
+			timer.Reset(quietTime)
 		case event := <-events:
 			if !w.concerns(event.Name) {
 				continue
@@ -51,7 +51,7 @@ func Watch(ctx context.Context, paths []string, read func() (dirs []string)) {
 			}
 			// A directory that never goes quiet must not put the reload off for ever.
 			if time.Since(first) < fastPoll {
-				timer.Reset(settle)
+				timer.Reset(quietTime)
 			}
 		case <-timer.C:
 			first = time.Time{}
@@ -101,7 +101,7 @@ func (w *watch) follow(dirs []string) time.Duration {
 			wait = min(wait, fastPoll)
 		} else {
 			// It may have changed between the read and the watch.
-			wait = settle
+			wait = quietTime
 		}
 	}
 	return wait

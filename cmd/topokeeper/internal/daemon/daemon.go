@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -85,6 +87,7 @@ func (o *Options) Start(ctx context.Context, name string) (*Daemon, error) {
 	if o.Policy.Timeout <= 0 || o.logAge <= 0 {
 		return nil, errors.New("--policy-timeout and --decision-log-age must be above zero")
 	}
+	leaveHeadroom()
 	namespace, _ := os.ReadFile(namespaceFile) // Outside a pod there is none.
 	d := &Daemon{
 		Logger:    queuedlog.New(slog.New(slog.NewTextHandler(os.Stderr, nil))),
@@ -102,12 +105,64 @@ func (o *Options) Start(ctx context.Context, name string) (*Daemon, error) {
 		queuedlog.Flush(d.Logger)
 		return nil, err
 	}
-	d.Log = decisionlog.Open(decisionlog.Options{
-		Dir: policy.StateDir, Node: name, MaxBytes: int64(size), MaxAge: o.logAge, Logger: d.Logger, Metrics: d.Registry, Export: d.Engine.Export,
-	})
+	sink := d.Engine.Sink()
+	logOptions := decisionlog.Options{
+		Dir: policy.StateDir, Node: name, MaxBytes: int64(size), MaxAge: o.logAge, Logger: d.Logger, Metrics: d.Registry, Policy: d.Engine.LogPolicy,
+	}
+	if sink != nil {
+		logOptions.Export, logOptions.Shipped = d.Engine.Export, true
+	}
+	d.Log = decisionlog.Open(logOptions)
 	ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))
 	d.lock(ctx)
+	if policy.StateDir != "" {
+		d.recallDenials(ctx)
+		d.running.Go(func() { d.takeOver(ctx, sink) })
+	}
 	return d, nil
+}
+
+// takeOver waits for the lock, and then exports the log until ctx ends.
+func (d *Daemon) takeOver(ctx context.Context, sink decisionlog.Sink) {
+	for waiting := !d.holdsLock(); waiting; {
+		select {
+		case <-d.Locked:
+			waiting = false
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+		// NRI never shows this process a container that its predecessor has denied first.
+		d.recallDenials(ctx)
+	}
+	if sink != nil {
+		d.Log.Ship(ctx, sink)
+	}
+}
+
+func (d *Daemon) holdsLock() bool {
+	select {
+	case <-d.Locked:
+		return true
+	default:
+		return false
+	}
+}
+
+func (d *Daemon) recallDenials(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if err := d.Engine.RecallDenials(ctx, d.Log); err != nil {
+		d.Logger.Warn("cannot read earlier denials from the decision log", "error", err)
+	}
+}
+
+// leaveHeadroom has the garbage collector work below GOMEMLIMIT, which the chart sets to the container's limit.
+// That limit also covers what Go does not count: the binary's pages, SQLite's memory and the heap's overshoot.
+func leaveHeadroom() {
+	if limit := debug.SetMemoryLimit(-1); limit < math.MaxInt64 {
+		debug.SetMemoryLimit(limit - min(limit/2, 128<<20))
+	}
 }
 
 func newRegistry(version string) *prometheus.Registry {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"time"
@@ -35,9 +36,11 @@ func (d *Daemon) Serve(ctx context.Context, s Service) error {
 		d.Logger.Info("serving metrics and health", "address", listener.Addr().String(), "version", d.options.version)
 		all.Go(func() error { return d.serveMetrics(ctx, listener, s) })
 	}
+	routes := map[string]func(context.Context) (any, error){PolicyPath: d.policyStatus}
+	maps.Copy(routes, s.Routes)
 	// The query API is for people. Without it, as on a full disk, the real work goes on.
 	serveQueries := func(server query.Server) error {
-		server.Log, server.Routes, server.Logger = d.Log, s.Routes, d.Logger
+		server.Log, server.Routes, server.Logger = d.Log, routes, d.Logger
 		if err := query.Serve(ctx, server); err != nil {
 			d.Logger.Warn("the query API is not served, so topokeeper's commands cannot reach this process", "error", err)
 		}

@@ -17,7 +17,9 @@ import (
 // Query chooses entries. A field that is zero matches all, but for Limit and MaxBytes.
 type Query struct {
 	ID, At, Namespace, Pod, Rule, Action string
-	Since                                time.Time
+	// NotAt leaves out the entries with that At.
+	NotAt        string
+	Since, Until time.Time
 	// Before and After are exclusive positions.
 	Before, After int64
 	// Oldest starts from the oldest match, not the newest.
@@ -130,6 +132,8 @@ func (q Query) positions(ctx context.Context, tx *sql.Tx) ([]int64, error) {
 	where(q.Action != "" && q.Rule == "", "action = ?", q.Action)
 	// The plus keeps SQLite from the index by time, whose matches it would have to sort.
 	where(!q.Since.IsZero(), "+time >= ?", q.Since.UnixMicro())
+	where(!q.Until.IsZero(), "+time <= ?", q.Until.UnixMicro())
+	where(q.NotAt != "", "at != ?", q.NotAt)
 	where(q.Rule != "", "rules != '' AND instr(rules, ?)", ruleKey(q.Rule, q.Action))
 	where(q.Before != 0, "seq < ?", q.Before)
 	where(q.After != 0, "seq > ?", q.After)

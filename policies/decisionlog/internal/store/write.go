@@ -40,9 +40,14 @@ type Writer struct {
 	MaxAge   time.Duration
 	// MovedAside is told the new name of an unusable store.
 	MovedAside func(name string, cause error)
+	// DeletedMarked, if set, is told the positions of the deleted entries that had the rule Mark.
+	Mark          string
+	DeletedMarked func(positions []int64)
 
-	db   *sql.DB
-	file os.FileInfo
+	// marked holds those of the transaction under way.
+	marked []int64
+	db     *sql.DB
+	file   os.FileInfo
 	// statements are prepared once: parsing them costs more than running them.
 	statements map[string]*sql.Stmt
 }
@@ -65,10 +70,10 @@ func (w *Writer) Add(entries []Entry) error {
 			for _, rule := range e.Rules {
 				rules.WriteString(ruleKey(rule[0], rule[1]))
 			}
-			if _, err := w.exec(tx, insertEvent, e.ID, e.Time.UnixMicro(), e.At, e.Namespace, e.Pod, e.Action, rules.String()); err != nil {
+			if _, err := tx.Stmt(w.statements[insertEvent]).Exec(e.ID, e.Time.UnixMicro(), e.At, e.Namespace, e.Pod, e.Action, rules.String()); err != nil {
 				return err
 			}
-			if _, err := w.exec(tx, insertBody, string(e.Event)); err != nil {
+			if _, err := tx.Stmt(w.statements[insertBody]).Exec(string(e.Event)); err != nil {
 				return err
 			}
 			if e.Pod != "" {
@@ -76,7 +81,7 @@ func (w *Writer) Add(entries []Entry) error {
 			}
 		}
 		for pod := range pods {
-			if _, err := w.exec(tx, capPod, pod[0], pod[1], PerPod); err != nil {
+			if _, err := w.delete(tx, capPod, pod[0], pod[1], PerPod); err != nil {
 				return err
 			}
 		}
@@ -94,7 +99,7 @@ func (w *Writer) Add(entries []Entry) error {
 // at once, when the oldest entry expires, or the zero time if there is none.
 func (w *Writer) Trim(now time.Time) (next time.Time, err error) {
 	err = w.update(func(tx *sql.Tx) error {
-		expired, err := w.exec(tx, expire, now.Add(-w.MaxAge).UnixMicro(), trimStep)
+		expired, err := w.delete(tx, expire, now.Add(-w.MaxAge).UnixMicro(), trimStep)
 		if err != nil {
 			return err
 		}
@@ -137,23 +142,35 @@ func (w *Writer) evict(tx *sql.Tx, n int) (int64, error) {
 	if (pages-free)*pageSize <= w.MaxBytes-w.journalBytes()-2*int64(w.BatchBytes()) {
 		return 0, nil
 	}
-	return w.exec(tx, deleteOldest, n)
+	return w.delete(tx, deleteOldest, n)
 }
 
 const (
 	insertEvent  = `INSERT INTO events (id, time, at, namespace, pod, action, rules) VALUES (?, ?, ?, ?, ?, ?, ?)`
 	insertBody   = `INSERT INTO bodies VALUES (last_insert_rowid(), ?)`
-	capPod       = `DELETE FROM events WHERE seq IN (SELECT seq FROM events WHERE pod = ? AND namespace = ? ORDER BY seq DESC LIMIT -1 OFFSET ?)`
-	expire       = `DELETE FROM events WHERE seq IN (SELECT seq FROM events WHERE time <= ? LIMIT ?)`
-	deleteOldest = `DELETE FROM events WHERE seq IN (SELECT seq FROM events ORDER BY seq LIMIT ?)`
+	capPod       = `DELETE FROM events WHERE seq IN (SELECT seq FROM events WHERE pod = ? AND namespace = ? ORDER BY seq DESC LIMIT -1 OFFSET ?) RETURNING seq, rules`
+	expire       = `DELETE FROM events WHERE seq IN (SELECT seq FROM events WHERE time <= ? LIMIT ?) RETURNING seq, rules`
+	deleteOldest = `DELETE FROM events WHERE seq IN (SELECT seq FROM events ORDER BY seq LIMIT ?) RETURNING seq, rules`
 )
 
-func (w *Writer) exec(tx *sql.Tx, statement string, args ...any) (int64, error) {
-	result, err := tx.Stmt(w.statements[statement]).Exec(args...)
+// delete runs one of the statements that delete, and returns how many entries went.
+func (w *Writer) delete(tx *sql.Tx, statement string, args ...any) (deleted int64, err error) {
+	rows, err := tx.Stmt(w.statements[statement]).Query(args...)
 	if err != nil {
 		return 0, err
 	}
-	return result.RowsAffected()
+	defer rows.Close()
+	for ; rows.Next(); deleted++ {
+		var position int64
+		var rules string
+		if err := rows.Scan(&position, &rules); err != nil {
+			return 0, err
+		}
+		if strings.Contains(rules, ruleKey(w.Mark, "")) {
+			w.marked = append(w.marked, position)
+		}
+	}
+	return deleted, rows.Err()
 }
 
 // update runs change in a transaction. If the store proves unusable, it does so again in a new one.
@@ -162,6 +179,7 @@ func (w *Writer) update(change func(*sql.Tx) error) error {
 		if err := w.open(); err != nil {
 			return err
 		}
+		w.marked = nil
 		return transact(w.db, change)
 	}
 	err := try()
@@ -172,6 +190,9 @@ func (w *Writer) update(change func(*sql.Tx) error) error {
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", w.path(), err)
+	}
+	if len(w.marked) > 0 && w.DeletedMarked != nil {
+		w.DeletedMarked(w.marked)
 	}
 	return nil
 }
@@ -224,6 +245,9 @@ func (w *Writer) open() (err error) {
 	}
 	if w.file, err = os.Stat(w.path()); err != nil {
 		return err
+	}
+	if !w.file.Mode().IsRegular() {
+		return ErrDamaged
 	}
 	if w.db, err = connect(w.path(), fmt.Sprintf(
 		"_txlock=immediate&_pragma=synchronous(normal)&_pragma=wal_autocheckpoint(%d)&_pragma=journal_size_limit(%d)",

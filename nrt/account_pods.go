@@ -56,8 +56,12 @@ func activePods(r *Reading, positions zonePositions) []Pod {
 			pods = append(pods, pod)
 		}
 	}
-	slices.SortFunc(pods, func(a, b Pod) int { return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(pods, comparePods)
 	return pods
+}
+
+func comparePods(a, b Pod) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 // cpusAgree says that a checkpoint's entry is this pod's, as far as its CPUs can tell.

@@ -86,11 +86,15 @@ type Resize struct {
 // A Ledger does not know what pods in the shared pool request. To check the
 // node's totals too, pass its [Headroom]; otherwise pass nil.
 func (l *Ledger) Fit(pod *corev1.Pod, headroom corev1.ResourceList) Fit {
+	return l.fitterFor(pod, headroom).explain()
+}
+
+func (l *Ledger) fitterFor(pod *corev1.Pod, headroom corev1.ResourceList) *fitter {
 	f := newFitter(l, pod, headroom)
 	if l.unmodelled() == "" {
 		f.node = l.admitNode()
 	}
-	return f.explain()
+	return f
 }
 
 // Headroom returns what is left of a node's allocatable resources after the requests of its unfinished pods.

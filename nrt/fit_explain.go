@@ -201,10 +201,10 @@ func (f *fitter) nodeShortages() []Shortage {
 	first := []corev1.ResourceName{corev1.ResourcePods, corev1.ResourceCPU, corev1.ResourceMemory}
 	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(requests)), func(name corev1.ResourceName) bool { return slices.Contains(first, name) })
 	for _, name := range append(first, rest...) {
-		free, listed := f.headroom[name]
-		if !listed && name == corev1.ResourceEphemeralStorage || f.servedByDRA(string(name)) {
+		if !f.countsInTotals(name) {
 			continue
 		}
+		free := f.headroom[name]
 		if free.Sign() < 0 {
 			free = resource.Quantity{}
 		}
@@ -218,6 +218,11 @@ func (f *fitter) nodeShortages() []Shortage {
 		}
 	}
 	return shortages
+}
+
+func (f *fitter) countsInTotals(name corev1.ResourceName) bool {
+	_, listed := f.headroom[name]
+	return (listed || name != corev1.ResourceEphemeralStorage) && !f.servedByDRA(string(name))
 }
 
 func (f *fitter) why(failure *admit.Failure) string {

@@ -20,12 +20,12 @@ func (l *Ledger) Without(keys ...string) *Ledger {
 	for i := range rest.Zones {
 		rest.Zones[i].Resources = maps.Clone(rest.Zones[i].Resources)
 	}
-	release := func(zone int, name string, amount int64) int64 {
-		a, ok := rest.Zones[zone].Resources[name]
+	release := func(position int, name string, amount int64) int64 {
+		a, ok := rest.Zones[position].Resources[name]
 		amount = min(amount, a.Allocatable-a.Available)
 		if ok {
 			a.Available += amount
-			rest.Zones[zone].Resources[name] = a
+			rest.Zones[position].Resources[name] = a
 		}
 		return amount
 	}
@@ -39,10 +39,10 @@ func (l *Ledger) Without(keys ...string) *Ledger {
 				block.Bytes -= release(zone, block.Resource, block.Bytes)
 			}
 		}
-		for i, zone := range l.Zones {
+		for position, zone := range l.Zones {
 			for name := range zone.Resources {
 				if !admit.IsMemory(name) {
-					release(i, name, l.heldBy(&pod, name, func(z int) bool { return z == i }))
+					release(position, name, l.heldBy(&pod, name, func(z int) bool { return z == position }))
 				}
 			}
 		}
@@ -52,7 +52,7 @@ func (l *Ledger) Without(keys ...string) *Ledger {
 }
 
 // heldBy returns how much of a resource a pod has in some zones. A device with no zone is in zone -1.
-func (l *Ledger) heldBy(pod *Pod, name string, in func(zone int) bool) int64 {
+func (l *Ledger) heldBy(pod *Pod, name string, in func(position int) bool) int64 {
 	var bytes int64
 	for _, block := range pod.pinnedMemory() {
 		if block.Resource == name && slices.ContainsFunc(block.Zones, in) {
@@ -61,9 +61,9 @@ func (l *Ledger) heldBy(pod *Pod, name string, in func(zone int) bool) int64 {
 	}
 	cpus, devices := map[int]bool{}, map[string]bool{}
 	for _, c := range pod.Containers {
-		for i, zone := range l.Zones {
+		for position, zone := range l.Zones {
 			for _, cpu := range c.CPUs {
-				if name == admit.CPU && in(i) && slices.Contains(zone.CPUs, cpu) {
+				if name == admit.CPU && in(position) && slices.Contains(zone.CPUs, cpu) {
 					cpus[cpu] = true
 				}
 			}
@@ -146,12 +146,10 @@ func (l *Ledger) admitNode() admit.Node {
 		Scatter: slices.ContainsFunc(scatterOptions, func(name string) bool { return optionSet(k.CPUOptions, name) }),
 		Zones:   make([]admit.Zone, len(l.Zones)),
 	}
-	cpuStates, taken := map[int]admit.State{}, map[[2]string]bool{}
+	n.Threads = l.threads()
+	taken := map[[2]string]bool{}
 	for _, pod := range l.Pods {
 		for _, c := range pod.Containers {
-			for _, cpu := range c.CPUs {
-				cpuStates[cpu] = admit.Taken
-			}
 			for _, d := range c.Devices {
 				taken[[2]string{d.Resource, d.ID}] = true
 			}
@@ -165,9 +163,8 @@ func (l *Ledger) admitNode() admit.Node {
 			}
 		}
 	}
-	threads := map[int]admit.Thread{}
-	for i, zone := range l.Zones {
-		z := &n.Zones[i]
+	for position, zone := range l.Zones {
+		z := &n.Zones[position]
 		z.Allocatable, z.Free, z.Distances = map[string]int64{}, map[string]int64{}, zone.Distances
 		if z.Group != 0 && len(zone.MemoryGroup) > 0 {
 			z.Group = zoneset.Of(zone.MemoryGroup...)
@@ -177,22 +174,8 @@ func (l *Ledger) admitNode() admit.Node {
 				z.Allocatable[name], z.Free[name] = amount.Allocatable, amount.Available
 			}
 		}
-		for _, cpu := range zone.Reserved {
-			cpuStates[cpu] = admit.Reserved
-		}
-		cores := map[int]int{}
-		for _, core := range zone.Cores {
-			for _, cpu := range core {
-				cores[cpu] = slices.Min(core) - cpu
-			}
-		}
-		for _, cpu := range zone.CPUs {
-			threads[cpu] = admit.Thread{Zone: i, Core: cpu + cores[cpu], State: cpuStates[cpu]}
-		}
 	}
-	for _, cpu := range slices.Sorted(maps.Keys(threads)) {
-		n.Threads = append(n.Threads, threads[cpu])
-	}
+	n.Devices = make([]admit.Device, 0, len(l.Devices))
 	for _, d := range l.Devices {
 		device := admit.Device{Resource: d.Resource, Zones: zoneset.Of(d.Zones...), ZoneMissing: d.ZoneMissing}
 		if d.Unhealthy {
@@ -203,6 +186,44 @@ func (l *Ledger) admitNode() admit.Node {
 		n.Devices = append(n.Devices, device)
 	}
 	return n
+}
+
+// threads returns the zones' CPUs in ascending order of ID.
+func (l *Ledger) threads() []admit.Thread {
+	cpus := l.cpus()
+	threads := make([]admit.Thread, len(cpus))
+	edit := func(ids []int, change func(thread *admit.Thread, index int)) {
+		for _, id := range ids {
+			if index, found := slices.BinarySearch(cpus, id); found {
+				change(&threads[index], index)
+			}
+		}
+	}
+	for _, pod := range l.Pods {
+		for _, c := range pod.Containers {
+			edit(c.CPUs, func(t *admit.Thread, _ int) { t.State = admit.Taken })
+		}
+	}
+	for position, zone := range l.Zones {
+		edit(zone.CPUs, func(t *admit.Thread, index int) { t.Zone, t.Core = position, index })
+		edit(zone.Reserved, func(t *admit.Thread, _ int) { t.State = admit.Reserved })
+	}
+	for _, zone := range l.Zones {
+		for _, core := range zone.Cores {
+			first := len(threads)
+			edit(core, func(_ *admit.Thread, index int) { first = min(first, index) })
+			edit(core, func(t *admit.Thread, _ int) { t.Core = first })
+		}
+	}
+	return threads
+}
+
+func (l *Ledger) cpus() []int {
+	var cpus []int
+	for _, zone := range l.Zones {
+		cpus = append(cpus, zone.CPUs...)
+	}
+	return sortedSet(cpus)
 }
 
 func (l *Ledger) offers(name string) bool {
@@ -231,13 +252,17 @@ func (l *Ledger) Largest() []map[string]int64 {
 	if l.Kubelet.TopologyPolicy == "" || len(l.Zones) > zoneset.Max {
 		return nil
 	}
-	run := l.admitNode().Start(nil)
+	return l.largestIn(l.admitNode())
+}
+
+func (l *Ledger) largestIn(n admit.Node) []map[string]int64 {
+	run := n.Start(nil)
 	largest := make([]map[string]int64, len(l.Zones))
-	for i, zone := range l.Zones {
-		only := zoneset.Of(i)
+	for position, zone := range l.Zones {
+		only := zoneset.Of(position)
 		// Exclusive CPUs and hugepages go only to pods that get their memory pinned too.
 		closed := l.Kubelet.pinsMemory() && (run.Barred(only) != 0 || run.Room("memory", only) == 0)
-		largest[i] = map[string]int64{}
+		largest[position] = map[string]int64{}
 		for name := range zone.Resources {
 			room := run.Room(name, only)
 			switch {
@@ -248,7 +273,7 @@ func (l *Ledger) Largest() []map[string]int64 {
 			case name == admit.CPU && run.FullCores:
 				room = min(room, run.PhysicalCPUs())
 			}
-			largest[i][name] = room - room%run.Grain(name)
+			largest[position][name] = room - room%run.Grain(name)
 		}
 	}
 	return largest

@@ -21,12 +21,8 @@ const (
 // try returns whether the pod fits, and if not, any failure of the kubelet's managers.
 func (f *fitter) try(search *zoneset.Search) (bool, *admit.Failure) {
 	search.Steps -= trialCost * len(f.containers)
-	result := f.node.Admit(f.containers, search)
-	fits := result.Fits() && f.fractionalBytes() == nil && f.nodeShortages() == nil
-	for _, other := range f.otherVersions() {
-		fits = fits && other.node.Admit(other.containers, search).Fits()
-	}
-	return fits, result.Failure
+	result, admitted := f.admitUnderEveryVersion(search)
+	return admitted && f.fractionalBytes() == nil && f.nodeShortages() == nil, result.Failure
 }
 
 // resize shrinks the pod towards each set of zones that came close, and keeps the change that loses least.

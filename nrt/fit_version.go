@@ -74,6 +74,12 @@ func (f *fitter) otherVersions() []*fitter {
 	return others
 }
 
+// admitUnderEveryVersion returns the managers' result, and whether every version that the kubelet may have admits the pod.
+func (f *fitter) admitUnderEveryVersion(search *zoneset.Search) (admit.Result, bool) {
+	result := f.node.Admit(f.containers, search)
+	return result, result.Fits() && !slices.ContainsFunc(f.otherVersions(), func(other *fitter) bool { return !other.node.Admit(other.containers, search).Fits() })
+}
+
 // judge gives the verdict on f.node, without remedies. Where the kubelet's
 // version is unknown, it claims only what holds for every version.
 func (f *fitter) judge() (Fit, admit.Result) {

@@ -30,6 +30,9 @@ type Demand struct {
 	Lasting bool
 }
 
+// Room returns the room that the Ledger's agent would publish, however large it is.
+func (l *Ledger) Room() *Room { return &Room{node: l.Node, zones: l.Zones, state: l.roomState(nil)} }
+
 // Fit is [Ledger.Fit], without holders or pods to move.
 func (r *Room) Fit(pod *corev1.Pod, headroom corev1.ResourceList) Fit {
 	f, fit, result := r.judge(pod, headroom)
@@ -141,9 +144,7 @@ func (r *Room) Ledger() *Ledger {
 	if r.state.Unknown != "" {
 		return l
 	}
-	n := admit.Node{Zones: make([]admit.Zone, len(r.zones))}
-	r.state.load(&n, func(string) bool { return true })
-	run := n.Start(nil)
+	run := r.wholeNode().Start(nil)
 	for position, zone := range l.Zones {
 		only := zoneset.Of(position)
 		for _, name := range slices.Concat([]string{admit.CPU}, slices.Collect(maps.Keys(r.state.Memory)), r.state.deviceResources()) {
@@ -157,4 +158,19 @@ func (r *Room) Ledger() *Ledger {
 		}
 	}
 	return l
+}
+
+// Largest is [Ledger.Largest]. It is nil if the room can give no verdict.
+func (r *Room) Largest() []map[string]int64 {
+	if r.state.Unknown != "" {
+		return nil
+	}
+	return r.Ledger().largestIn(r.wholeNode())
+}
+
+// wholeNode returns the managers' state with the devices of every resource.
+func (r *Room) wholeNode() admit.Node {
+	n := r.settings().admitNode()
+	r.state.load(&n, func(string) bool { return true })
+	return n
 }

@@ -6,12 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // RoomAnnotation holds a node's [Room] on its object.
@@ -86,36 +86,46 @@ func zonesOf(object *v1alpha2.NodeResourceTopology) []Zone {
 
 // addRoom annotates an object whose zones and attributes are complete.
 func addRoom(object *v1alpha2.NodeResourceTopology, r *Reading, ledger *Ledger) {
-	state := roomState{Version: roomVersion, Digest: digestOf(object), Unknown: ledger.unmodelled()}
-	brief := state
-	if state.Unknown == "" {
-		state.Kubelet, state.Pods = ledger.Kubelet.forVerdicts(), accountedPods(r, ledger)
-		state.store(ledger.admitNode())
-	}
+	state := ledger.roomState(r.Pods)
+	state.Digest = digestOf(object)
 	text, _ := json.Marshal(state) // It has only strings and whole numbers.
 	if len(text) > maxRoomBytes || len(ledger.Devices) > maxRoomDevices {
-		brief.Unknown = "the node's state is too large to publish"
-		text, _ = json.Marshal(brief)
+		text, _ = json.Marshal(roomState{Version: roomVersion, Digest: state.Digest, Unknown: "the node's state is too large to publish"})
 	}
 	object.Annotations = map[string]string{RoomAnnotation: string(text)}
 }
 
+// roomState takes the API server's pods, or nil if there is no cluster.
+func (l *Ledger) roomState(objects map[string]*corev1.Pod) roomState {
+	state := roomState{Version: roomVersion, Unknown: l.unmodelled()}
+	if state.Unknown == "" {
+		state.Kubelet, state.Pods = l.Kubelet.forVerdicts(), l.accountedPods(objects)
+		state.store(l.admitNode())
+	}
+	return state
+}
+
 func (k Kubelet) forVerdicts() Kubelet {
-	k.Source, k.FeatureGates = "", maps.Clone(k.FeatureGates)
-	maps.DeleteFunc(k.FeatureGates, func(name string, _ bool) bool { return !slices.Contains(modelledGates, name) })
+	all := k.FeatureGates
+	k.Source, k.FeatureGates = "", map[string]bool{}
+	for _, name := range modelledGates {
+		if on, set := all[name]; set {
+			k.FeatureGates[name] = on
+		}
+	}
 	return k
 }
 
 // accountedPods leaves out a pod that the API server does not have. Without its object there is no telling
 // whether its admission is complete, and a static pod that has no mirror would make the room look outdated for good.
-func accountedPods(r *Reading, ledger *Ledger) string {
-	var hashes []string
-	for _, pod := range ledger.Pods {
+func (l *Ledger) accountedPods(objects map[string]*corev1.Pod) string {
+	hashes := make([]string, 0, len(l.Pods))
+	for _, pod := range l.Pods {
 		holds := slices.ContainsFunc(pod.Containers, func(c Container) bool { return len(c.CPUs)+len(c.Memory)+len(c.Devices) > 0 })
 		if !holds || pod.Admitting || pod.UID == "" {
 			continue
 		}
-		if object := r.Pods[pod.Key()]; r.Pods == nil || object != nil && KubeletUID(object) == pod.UID {
+		if object := objects[pod.Key()]; objects == nil || object != nil && KubeletUID(object) == pod.UID {
 			hashes = append(hashes, podHash(pod.UID))
 		}
 	}
@@ -126,7 +136,7 @@ func podHash(uid string) string { return shortHash([]byte(uid), podHashLength) }
 
 func shortHash(data []byte, length int) string {
 	sum := sha256.Sum256(data)
-	return base64.RawURLEncoding.EncodeToString(sum[:])[:length]
+	return base64.RawURLEncoding.EncodeToString(sum[:length])[:length]
 }
 
 // digestOf goes by values, as the API server may spell a quantity in another way.

@@ -41,34 +41,24 @@ type roomState struct {
 type deviceCount [4]uint64
 
 // The states in the order of threadLetters and of a deviceCount.
-var roomStates = []admit.State{admit.Free, admit.Taken, admit.Reserved}
+var roomStates = [...]admit.State{admit.Free, admit.Taken, admit.Reserved}
 
-const threadLetters = "ftr"
+const threadLetters, coreLetters = "ftr", "FTR"
 
 // roomIndex returns a state's place in roomStates. What an init container had stays with its pod.
 func roomIndex(state admit.State) int {
 	if state == admit.Reusable {
 		state = admit.Taken
 	}
-	return slices.Index(roomStates, state)
+	return slices.Index(roomStates[:], state)
 }
 
 // store takes the managers' state from n, without changing what s shares with other rooms.
 // The devices of a resource that n lacks stay as they are.
 func (s *roomState) store(n admit.Node) {
-	threads := slices.Clone(n.Threads)
-	slices.SortStableFunc(threads, func(a, b admit.Thread) int { return cmp.Compare(a.Core, b.Core) })
-	letters := make([][]rune, len(n.Zones))
-	for i, t := range threads {
-		letter := rune(threadLetters[roomIndex(t.State)])
-		if i == 0 || threads[i-1].Core != t.Core {
-			letter = unicode.ToUpper(letter)
-		}
-		letters[t.Zone] = append(letters[t.Zone], letter)
-	}
-	s.CPUs, s.Groups, s.Memory = nil, nil, map[string][][2]int64{}
+	s.CPUs, s.Groups, s.Memory = lettersOf(n), nil, map[string][][2]int64{}
 	for position, zone := range n.Zones {
-		s.CPUs, s.Groups = append(s.CPUs, string(letters[position])), append(s.Groups, zone.Group)
+		s.Groups = append(s.Groups, zone.Group)
 		for resource, allocatable := range zone.Allocatable {
 			if s.Memory[resource] == nil {
 				s.Memory[resource] = make([][2]int64, len(n.Zones))
@@ -77,6 +67,32 @@ func (s *roomState) store(n admit.Node) {
 		}
 	}
 	s.Devices, s.Astray = withCounts(s.Devices, n.Devices, false), withCounts(s.Astray, n.Devices, true)
+}
+
+// lettersOf spells each zone's threads, core by core.
+func lettersOf(n admit.Node) []string {
+	// sibling leads from a thread to the next one of its core, and is 0 at the last.
+	sibling := make([]int, len(n.Threads))
+	for i, t := range slices.Backward(n.Threads) {
+		if i != t.Core {
+			sibling[i], sibling[t.Core] = sibling[t.Core], i
+		}
+	}
+	zones := make([]strings.Builder, len(n.Zones))
+	for i, t := range n.Threads {
+		if i != t.Core {
+			continue
+		}
+		zones[t.Zone].WriteByte(coreLetters[roomIndex(t.State)])
+		for next := sibling[i]; next != 0; next = sibling[next] {
+			zones[n.Threads[next].Zone].WriteByte(threadLetters[roomIndex(n.Threads[next].State)])
+		}
+	}
+	letters := make([]string, len(zones))
+	for position := range zones {
+		letters[position] = zones[position].String()
+	}
+	return letters
 }
 
 func withCounts(before map[string][]deviceCount, devices []admit.Device, astray bool) map[string][]deviceCount {
@@ -108,11 +124,12 @@ func (s *roomState) load(n *admit.Node, wanted func(resource string) bool) {
 	n.Threads, n.Devices = make([]admit.Thread, 0, count), nil
 	for position := range n.Zones {
 		core := 0
-		for _, letter := range s.CPUs[position] {
-			if unicode.IsUpper(letter) {
+		for _, letter := range []byte(s.CPUs[position]) {
+			index := strings.IndexByte(coreLetters+threadLetters, letter)
+			if index < len(coreLetters) {
 				core = len(n.Threads)
 			}
-			n.Threads = append(n.Threads, admit.Thread{Zone: position, Core: core, State: roomStates[strings.IndexRune(threadLetters, unicode.ToLower(letter))]})
+			n.Threads = append(n.Threads, admit.Thread{Zone: position, Core: core, State: roomStates[index%len(roomStates)]})
 		}
 		zone := &n.Zones[position]
 		zone.Group, zone.Allocatable, zone.Free = s.Groups[position], map[string]int64{}, map[string]int64{}
@@ -158,7 +175,7 @@ func (s *roomState) validate(zones int) error {
 	}
 	beyond := ^zoneset.First(zones)
 	for position, letters := range s.CPUs {
-		if strings.Trim(letters, threadLetters+strings.ToUpper(threadLetters)) != "" || letters != "" && unicode.IsLower(rune(letters[0])) {
+		if strings.Trim(letters, coreLetters+threadLetters) != "" || letters != "" && unicode.IsLower(rune(letters[0])) {
 			return errors.New("it has an unknown state of a CPU")
 		}
 		if group := s.Groups[position]; group&beyond != 0 || group != 0 && !group.Has(position) {

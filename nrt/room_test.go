@@ -121,6 +121,22 @@ func TestTheRoomGivesTheLedgersVerdict(t *testing.T) {
 	}
 }
 
+func TestTheRoomGivesTheLedgersLargestPod(t *testing.T) {
+	for seed := range uint64(300) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		ledger := oddNode(r, 1+r.IntN(4))
+		for _, room := range []*nrt.Room{roomOf(t, ledger), ledger.Room()} {
+			for position, want := range ledger.Largest() {
+				for name, amount := range want {
+					if got := room.Largest()[position][name]; got != amount {
+						t.Fatalf("seed %d: zone %d has room for %d %s, want %d", seed, position, got, name, amount)
+					}
+				}
+			}
+		}
+	}
+}
+
 func TestPlaceLeavesWhatTheKubeletWould(t *testing.T) {
 	first := roomOf(t, ledgertest.New("n", 2, 4, 2).Ledger)
 	pod := ledgertest.Pod("ml/a", "init cpu=4 memory=1Gi", "main cpu=2 memory=2Gi nvidia.com/gpu=1")

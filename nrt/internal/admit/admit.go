@@ -69,7 +69,7 @@ func (s State) usable() bool { return s == Free || s == Reusable }
 // AnyState accepts every state.
 func AnyState(State) bool { return true }
 
-// Thread is a logical CPU. Core is the lowest CPU ID in its core.
+// Thread is a logical CPU. Core is the index in [Node.Threads] of its core's first thread.
 type Thread struct {
 	Zone, Core int
 	State      State
@@ -180,6 +180,21 @@ func (n Node) Start(search *zoneset.Search) *Run {
 		n.Zones[i].Free = maps.Clone(n.Zones[i].Free)
 	}
 	return &Run{Node: n, search: search, reusable: map[zoneset.Set]map[string]int64{}, guessed: map[string]bool{}}
+}
+
+// Finish returns the node as the next pod finds it: what this pod's init containers had stays with this pod.
+func (r *Run) Finish() Node {
+	for i := range r.Threads {
+		if r.Threads[i].State == Reusable {
+			r.Threads[i].State = Taken
+		}
+	}
+	for i := range r.Devices {
+		if r.Devices[i].State == Reusable {
+			r.Devices[i].State = Taken
+		}
+	}
+	return r.Node
 }
 
 // Admit predicts the fate of a pod whose containers are in the kubelet's order, init containers first.
@@ -356,11 +371,19 @@ func (n Node) lots(resource string, counts func(State) bool) []zoneset.Lot {
 		lots = append(lots, zoneset.Lot{Zones: zones, Amount: 1})
 	}
 	if resource == CPU {
+		var byZone [zoneset.Max]int64
+		counted := [...]bool{Free: counts(Free), Reusable: counts(Reusable), Taken: counts(Taken), Reserved: counts(Reserved)}
 		for _, t := range n.Threads {
-			if counts(t.State) {
-				add(zoneset.Of(t.Zone))
+			if counted[t.State] {
+				byZone[t.Zone]++
 			}
 		}
+		for zone, amount := range byZone[:len(n.Zones)] {
+			if amount > 0 {
+				lots = append(lots, zoneset.Lot{Zones: zoneset.Of(zone), Amount: amount})
+			}
+		}
+		return lots
 	}
 	for _, d := range n.Devices {
 		if d.Resource == resource && d.Zones != 0 && counts(d.State) {

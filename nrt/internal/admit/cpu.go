@@ -9,25 +9,31 @@ import (
 
 // ThreadsPerCore is the kubelet's figure: the machine's average, rounded down.
 func (n Node) ThreadsPerCore() int64 {
-	cores := map[int]bool{}
-	for _, t := range n.Threads {
-		cores[t.Core] = true
+	cores := 0
+	for _, threads := range n.threadsByCore(AnyState) {
+		cores += min(1, threads)
 	}
-	return int64(max(1, len(n.Threads)/max(1, len(cores))))
+	return int64(max(1, len(n.Threads)/max(1, cores)))
+}
+
+// threadsByCore counts the threads in some states. The index is [Thread.Core].
+func (n Node) threadsByCore(counts func(State) bool) []int {
+	threads := make([]int, len(n.Threads))
+	for _, t := range n.Threads {
+		if counts(t.State) {
+			threads[t.Core]++
+		}
+	}
+	return threads
 }
 
 // PhysicalCPUs counts as full-pcpus-only does: the free CPUs of the whole node that
 // share no core with a reserved one. What an init container had is not among them.
 func (n Node) PhysicalCPUs() int64 {
-	reserved := map[int]bool{}
-	for _, t := range n.Threads {
-		if t.State == Reserved {
-			reserved[t.Core] = true
-		}
-	}
+	reserved := n.threadsByCore(func(s State) bool { return s == Reserved })
 	var count int64
 	for _, t := range n.Threads {
-		if t.State == Free && !reserved[t.Core] {
+		if t.State == Free && reserved[t.Core] == 0 {
 			count++
 		}
 	}
@@ -53,7 +59,10 @@ func (r *Run) takeCPUs(c Container, aligned zoneset.Set) (zoneset.Set, *Failure)
 	var used zoneset.Set
 	left := int(want)
 	for _, zones := range []zoneset.Set{aligned, r.All() &^ aligned} {
-		var pool []int
+		if left == 0 {
+			break
+		}
+		pool := make([]int, 0, len(r.Threads))
 		var spanned zoneset.Set
 		reusing := false
 		for i, t := range r.Threads {
@@ -83,31 +92,34 @@ func (n Node) pack(pool []int, count int) []int {
 	if count == 0 {
 		return nil
 	}
-	zoneOf := func(i int) int { return n.Threads[i].Zone }
-	coreOf := func(i int) int { return n.Threads[i].Core }
-	tally := func(threads []int, unit func(int) int) map[int]int {
-		sizes := map[int]int{}
-		for _, i := range threads {
-			sizes[unit(i)]++
-		}
-		return sizes
+	var wholeZones [zoneset.Max]int
+	for _, t := range n.Threads {
+		wholeZones[t.Zone]++
 	}
-	every := make([]int, len(n.Threads))
-	for i := range every {
-		every[i] = i
-	}
-	var picked []int
+	wholeCores, inCore := n.threadsByCore(AnyState), make([]int, len(n.Threads))
+	picked := make([]int, 0, count)
 	pool = slices.Clone(pool)
-	for _, unit := range []func(int) int{zoneOf, coreOf, func(i int) int { return i }} {
-		inZone, inCore := tally(pool, zoneOf), tally(pool, coreOf)
-		slices.SortFunc(pool, func(a, b int) int {
-			return cmp.Or(inZone[zoneOf(a)]-inZone[zoneOf(b)], zoneOf(a)-zoneOf(b), inCore[coreOf(a)]-inCore[coreOf(b)], coreOf(a)-coreOf(b), a-b)
+	for unit := zoneUnit; unit <= threadUnit && len(picked) < count; unit++ {
+		var inZone [zoneset.Max]int
+		clear(inCore)
+		for _, i := range pool {
+			inZone[n.Threads[i].Zone]++
+			inCore[n.Threads[i].Core]++
+		}
+		slices.SortFunc(pool, func(i, j int) int {
+			a, b := &n.Threads[i], &n.Threads[j]
+			return cmp.Or(inZone[a.Zone]-inZone[b.Zone], a.Zone-b.Zone, inCore[a.Core]-inCore[b.Core], a.Core-b.Core, i-j)
 		})
-		whole, here := tally(every, unit), tally(pool, unit)
-		var rest []int
+		rest := pool[:0]
 		for len(pool) > 0 {
-			size := here[unit(pool[0])]
-			if size == whole[unit(pool[0])] && len(picked)+size <= count {
+			size, whole := 1, 1
+			switch first := n.Threads[pool[0]]; unit {
+			case zoneUnit:
+				size, whole = inZone[first.Zone], wholeZones[first.Zone]
+			case coreUnit:
+				size, whole = inCore[first.Core], wholeCores[first.Core]
+			}
+			if size == whole && len(picked)+size <= count {
 				picked = append(picked, pool[:size]...)
 			} else {
 				rest = append(rest, pool[:size]...)
@@ -118,3 +130,10 @@ func (n Node) pack(pool []int, count int) []int {
 	}
 	return picked
 }
+
+// The units in which CPUs are picked, in order.
+const (
+	zoneUnit = iota
+	coreUnit
+	threadUnit
+)

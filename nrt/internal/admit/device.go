@@ -1,6 +1,7 @@
 package admit
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/topokeeper/topokeeper/nrt/internal/zoneset"
@@ -27,6 +28,8 @@ func (r *Run) takeDevices(c Container, resource string, aligned zoneset.Set) (zo
 	}
 	var used zoneset.Set
 	for _, pool := range [][]*Device{reusable, near, far} {
+		// A room keeps no order of devices, and must come to the same guess.
+		slices.SortStableFunc(pool, func(a, b *Device) int { return cmp.Compare(a.Zones, b.Zones) })
 		count := min(left, int64(len(pool)))
 		for _, d := range pool {
 			if 0 < count && count < int64(len(pool)) && d.Zones != pool[0].Zones {

@@ -41,21 +41,24 @@ type Recorder struct {
 	rejected *prometheus.CounterVec
 	started  time.Time
 	states   []state
-	known    map[types.UID]fate
+	// pods is keyed by the kubelet's UID. passes counts the calls of Observe.
+	pods   map[string]seenPod
+	passes int
 }
 
 type state struct {
-	since  time.Time
+	since time.Time
+	// pass is the call of Observe that brought it.
+	pass   int
 	ledger *nrt.Ledger
 }
 
-type fate int
-
-const (
-	waiting fate = iota
-	admitted
-	explained
-)
+// seenPod is what is remembered of a pod while the API server has it.
+type seenPod struct {
+	arrival arrival
+	// turnedAway is any rejection, also for the node's totals, and explained one that is ours to explain.
+	admitted, turnedAway, explained bool
+}
 
 // New returns a Recorder that has seen nothing.
 func New(o Options) *Recorder {
@@ -72,33 +75,34 @@ func New(o Options) *Recorder {
 // Observe takes each new ledger, with the node's pods as the API server has them.
 func (r *Recorder) Observe(ledger *nrt.Ledger, pods []*corev1.Pod) {
 	now := time.Now()
+	r.passes++
 	r.remember(ledger, now)
-	var turnedAway []string
+	before := r.pods
+	r.pods = make(map[string]seenPod, len(pods))
 	for _, pod := range pods {
-		if pod.Status.Phase == corev1.PodFailed && (isRejection(pod) || strings.HasPrefix(pod.Status.Reason, "OutOf")) {
-			turnedAway = append(turnedAway, nrt.KubeletUID(pod))
+		seen, known := before[nrt.KubeletUID(pod)]
+		if !known {
+			seen.arrival = arrivalOf(pod, r.passes)
 		}
+		seen.explained = isRejection(pod)
+		seen.turnedAway = seen.explained || pod.Status.Phase == corev1.PodFailed && strings.HasPrefix(pod.Status.Reason, "OutOf")
+		seen.admitted = seen.admitted || pod.Status.StartTime != nil && !seen.turnedAway
+		r.pods[nrt.KubeletUID(pod)] = seen
 	}
-	known := make(map[types.UID]fate, len(pods))
 	for _, pod := range pods {
-		before := r.known[pod.UID]
-		if !isRejection(pod) {
-			if pod.Status.StartTime != nil {
-				known[pod.UID] = admitted
-			}
+		seen := r.pods[nrt.KubeletUID(pod)]
+		if !seen.explained || before[nrt.KubeletUID(pod)].explained {
 			continue
 		}
-		known[pod.UID] = explained
 		// The kubelet stamps a pod as it rejects it, unless it had admitted it before it restarted.
 		moment := now
-		if before == waiting && pod.Status.StartTime != nil {
+		if !seen.admitted && pod.Status.StartTime != nil {
 			moment = pod.Status.StartTime.Time
 		}
-		if before != explained && !moment.Before(r.started.Truncate(time.Second)) {
-			r.record(pod, r.explain(pod, moment, turnedAway))
+		if !moment.Before(r.started.Truncate(time.Second)) {
+			r.record(pod, r.explain(pod, moment))
 		}
 	}
-	r.known = known
 	for len(r.states) > maxStates || len(r.states) > 1 && now.Sub(r.states[1].since) > maxAge {
 		r.states = slices.Delete(r.states, 0, 1)
 	}
@@ -110,7 +114,7 @@ func (r *Recorder) remember(ledger *nrt.Ledger, now time.Time) {
 	} else if reflect.DeepEqual(r.states[len(r.states)-1].ledger, ledger) {
 		return
 	}
-	r.states = append(r.states, state{now, ledger})
+	r.states = append(r.states, state{now, r.passes, ledger})
 }
 
 // The kubelet's reasons.
@@ -130,41 +134,6 @@ func isRejection(pod *corev1.Pod) bool {
 	default:
 		return pod.Status.Reason == topologyError || pod.Status.Reason == smtError
 	}
-}
-
-// explain finds the state from about that moment in which the pod fails as it did.
-// Those that list the pod come first: the kubelet lists it only while deciding.
-func (r *Recorder) explain(pod *corev1.Pod, moment time.Time, turnedAway []string) nrt.Fit {
-	var listing, others []*nrt.Ledger
-	for i, s := range r.states {
-		switch {
-		case s.since.After(moment.Add(lag)) || i+1 < len(r.states) && r.states[i+1].since.Before(moment):
-		case slices.ContainsFunc(s.ledger.Pods, func(p nrt.Pod) bool { return p.UID == nrt.KubeletUID(pod) }):
-			listing = append(listing, s.ledger)
-		default:
-			others = append(others, s.ledger)
-		}
-	}
-	best := nrt.Fit{
-		Node: r.states[0].ledger.Node, Verdict: nrt.CannotTell,
-		Why: "no state of the node that the agent saw around that moment accounts for it",
-	}
-	for _, ledger := range append(listing, others...) {
-		// What a rejected pod was given before it failed is free again for the next one.
-		var gone []string
-		for _, p := range ledger.Pods {
-			if slices.Contains(turnedAway, p.UID) || p.UID == "" && p.Namespace == pod.Namespace && p.Name == pod.Name {
-				gone = append(gone, p.Key())
-			}
-		}
-		switch fit := ledger.Without(gone...).Fit(pod, nil); {
-		case fit.Reason == pod.Status.Reason:
-			return fit
-		case fit.Verdict == nrt.CannotTell:
-			best = fit
-		}
-	}
-	return best
 }
 
 // subject is the input of the decision log's event. It has nothing of a container that could be secret.

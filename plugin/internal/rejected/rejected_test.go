@@ -31,6 +31,15 @@ func failed(reason, message string) []*corev1.Pod {
 	return []*corev1.Pod{pod}
 }
 
+// bound returns pods that await the kubelet, and were bound in this order.
+func bound(keys ...string) (pods []*corev1.Pod) {
+	for i, key := range keys {
+		pods = append(pods, ledgertest.Pod(key))
+		pods[i].ResourceVersion = fmt.Sprint(9 + i)
+	}
+	return pods
+}
+
 const splitMessage = "No zone fits container main. node-0 has 2 of the 4 nvidia.com/gpu wanted; held by ml/a (2). " +
 	"node-1 has 1 of the 4 nvidia.com/gpu wanted; held by ml/b (3). " +
 	"To fit, change nvidia.com/gpu of container main from 4 to 2, or move ml/a off the node."
@@ -59,6 +68,28 @@ func TestObserve(t *testing.T) {
 			pods := failed(topologyError, "")
 			see(split().Hold("ml/new", 0, 0, 1, 0), nil)
 			see(empty(), pods)
+		}},
+		"pods arrive back to back, and the last is rejected": {want: []string{splitMessage}, story: func(see observe) {
+			pods := append(bound("ml/a", "ml/b"), failed(topologyError, "")...)
+			pods[2].Status.StartTime.Time = time.Now().Add(time.Second)
+			halfway := empty().Hold("ml/a", 0, 0, 2, 0).Hold("ml/b", 0, 0, 1, 1)
+			halfway.Pods[1].Admitting = true
+			see(halfway, pods[:2])
+			see(split(), pods)
+		}},
+		"an earlier state would have rejected it too, but lacks a holder": {want: []string{splitMessage}, story: func(see observe) {
+			first := empty().Hold("ml/a", 0, 0, 2, 0)
+			first.Devices = first.Devices[:7]
+			see(first, bound("ml/a", "ml/b", "ml/new"))
+			see(split(), append(bound("ml/a", "ml/b"), failed(topologyError, "")...))
+		}},
+		"a pod that came later is not blamed": {want: []string{splitMessage}, story: func(see observe) {
+			see(empty(), bound("ml/a", "ml/b", "ml/new"))
+			see(split().Hold("ml/later", 0, 0, 1, 0), append(bound("ml/a", "ml/b", "ml/later"), failed(topologyError, "")...))
+		}},
+		"nor is one that was bound just after it": {want: []string{splitMessage}, story: func(see observe) {
+			see(empty(), bound("ml/a", "ml/b", "ml/new", "ml/later"))
+			see(split().Hold("ml/later", 0, 0, 1, 0), append(bound("ml/a", "ml/b", "ml/later"), failed(topologyError, "")...))
 		}},
 		"a state from long before is not blamed": {want: []string{unaccounted}, story: func(see observe) {
 			see(split(), nil)

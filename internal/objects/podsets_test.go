@@ -189,3 +189,14 @@ func TestSpreadingError(t *testing.T) {
 		}
 	}
 }
+
+func TestAPatchIsNotCopiedIntoAnyNumberOfJobs(t *testing.T) {
+	trainJob := objectOf(t, `{apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob, spec: {podTemplateOverrides: [
+		{targetJobs: [{name: a}], metadata: {annotations: {large: `+strings.Repeat("x", 100_000)+`}}}]}}`)
+	for jobs, want := range map[int]int{8: 8, 4000: 1} {
+		runtime := RuntimeSpec(objectOf(t, `{spec: {template: {spec: {replicatedJobs: [`+strings.Repeat("{name: a},", jobs)+`]}}}}`))
+		if got := Templates(trainJob, runtime); len(got) != want || got[0].Partial != (want == 1) {
+			t.Errorf("%d jobs gave %d templates, want %d", jobs, len(got), want)
+		}
+	}
+}

@@ -103,8 +103,30 @@ type patch struct {
 	template place
 }
 
-// maxPatches bounds the work of merging. A TrainJob with more is judged as if its runtime were not known.
-const maxPatches = 64
+// These bound the work of merging. A TrainJob past either is judged as if its runtime were not known.
+const (
+	maxPatches     = 64
+	maxMergedBytes = 1 << 20
+)
+
+// cheapToMerge counts each patch, and spec.trainer's resources, once for each job that they could be copied into.
+func cheapToMerge(patches []patch, trainer place, jobs []place) bool {
+	if len(patches) > maxPatches {
+		return false
+	}
+	jobsNamed := map[string]int{}
+	for _, job := range jobs {
+		jobsNamed[job.at("name").text()]++
+	}
+	merged := len(jobs) * len(jsonText(trainerPatch(trainer)))
+	for _, p := range patches {
+		size := len(jsonText(p.template.value))
+		for _, name := range p.jobs {
+			merged += size * jobsNamed[name]
+		}
+	}
+	return merged <= maxMergedBytes
+}
 
 // trainerName is the name of the container that a TrainJob's spec.trainer configures, and usually of its job.
 const trainerName = "node"
@@ -131,8 +153,9 @@ func patchesOf(spec place) (patches []patch) {
 // addTrainJob gives the runtime's templates as the TrainJob changes them. Without the runtime it gives the changes alone.
 func (l *templateList) addTrainJob(trainJob place) {
 	spec := trainJob.at("spec")
-	patches, trainer := patchesOf(spec), spec.at("trainer")
-	if l.runtime == nil || len(patches) > maxPatches {
+	patches, trainer, runtime := patchesOf(spec), spec.at("trainer"), place{value: l.runtime}
+	jobs := replicatedJobs(runtime)
+	if l.runtime == nil || !cheapToMerge(patches, trainer, jobs) {
 		for _, p := range patches {
 			l.addHalf(newTemplate(p.template, unknownCount))
 		}
@@ -142,8 +165,7 @@ func (l *templateList) addTrainJob(trainJob place) {
 		return
 	}
 
-	runtime := place{value: l.runtime}
-	for _, job := range replicatedJobs(runtime) {
+	for _, job := range jobs {
 		name, base := job.at("name").text(), podTemplateOf(job)
 		// What the runtime gives has no field in the TrainJob, so it is reported at the reference.
 		template := Template{Path: spec.at("runtimeRef").path, Spec: base.at("spec").fields()}

@@ -8,12 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/topokeeper/topokeeper/internal/kube"
-	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/internal/wake"
 	"github.com/topokeeper/topokeeper/policies"
 )
@@ -48,20 +46,6 @@ func WatchTopologies(ctx context.Context, client dynamic.Interface, logger *slog
 		}
 		return current.Load().For(sets)
 	}
-}
-
-// topologyNames lists the cluster's Topologies, and returns nil if it cannot.
-func (h handler) topologyNames(ctx context.Context, wanted string) []string {
-	for _, version := range topologyVersions {
-		if list, err := h.Client.Resource(topologies.WithVersion(version)).List(ctx, metav1.ListOptions{}); err == nil {
-			var all []map[string]any
-			for _, topology := range list.Items {
-				all = append(all, topology.Object)
-			}
-			return objects.TopologyNames(objects.NewTopologies(all), wanted)
-		}
-	}
-	return nil
 }
 
 func mentionsKueue(set policies.PodSet) bool {

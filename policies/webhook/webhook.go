@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/topokeeper/topokeeper/internal/admission"
@@ -39,12 +39,14 @@ type Options struct {
 	Topologies Topologies
 	Metrics    prometheus.Registerer
 	// Client reads what a request refers to: a TrainJob's runtime, a flavor's Topology, and the object that is scaled.
-	Client dynamic.Interface
+	// A client for any API group will do.
+	Client rest.Interface
 }
 
 type handler struct {
 	Options
 	reader   *admission.Reader
+	readers  chan struct{}
 	duration *prometheus.HistogramVec
 }
 
@@ -62,9 +64,10 @@ func Handler(options Options) http.Handler {
 			http.Error(w, "webhook.Options.Engine is nil; set it to the result of policies.Load or policies.Start", http.StatusInternalServerError)
 		})
 	}
-	h := handler{options, admission.NewReader(concurrentRequests), promauto.With(options.Metrics).NewHistogramVec(prometheus.HistogramOpts{
-		Name:    "topokeeper_webhook_request_duration_seconds",
-		Help:    "Time to answer an admission request, by path and by outcome: an action, invalid, busy or unread.",
+	h := handler{options, admission.NewReader(concurrentRequests), make(chan struct{}, concurrentReaders), promauto.With(options.Metrics).NewHistogramVec(prometheus.HistogramOpts{
+		Name: "topokeeper_webhook_request_duration_seconds",
+		Help: "Time to answer an admission request, by path and outcome. The outcome is allow, dryrun, warn or deny; " +
+			"or, if the request was left to the failure policy, invalid (malformed or past a limit), busy, or unread (the parent of a scale could not be read).",
 		Buckets: []float64{.001, .0025, .005, .01, .025, .1, .25, 1, 3},
 	}, []string{"path", "outcome"})}
 	mux := http.NewServeMux()
@@ -78,10 +81,12 @@ func (h handler) endpoint(runs func(rule string) bool, validating bool) http.Han
 	return func(w http.ResponseWriter, r *http.Request) {
 		start, outcome := time.Now(), "invalid"
 		err := h.reader.Read(w, r, func(req *admissionv1.AdmissionRequest) {
-			in, err := h.input(r.Context(), req)
+			others := &related{client: h.Client, readers: h.readers}
+			defer others.close()
+			in, err := h.input(r.Context(), req, others)
 			if err != nil {
 				status := http.StatusBadRequest
-				if errors.Is(err, errNoParent) {
+				if errors.Is(err, errUnread) {
 					status, outcome = http.StatusServiceUnavailable, "unread"
 				}
 				http.Error(w, err.Error(), status)

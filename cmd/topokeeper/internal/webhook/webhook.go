@@ -76,26 +76,22 @@ func (o *Options) connect(ctx context.Context, handler *webhook.Options, logger 
 	}
 	// Each read serves a request that the API server has already let through its own rate limits.
 	config.WarningHandler, config.QPS = rest.NoWarnings{}, -1
-	client, err := dynamic.NewForConfig(config)
+	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
 	if err != nil {
 		return "", err
 	}
-	handler.Client, handler.Topologies = client, webhook.WatchTopologies(ctx, client, logger)
+	handler.Client, handler.Topologies = client, webhook.WatchTopologies(ctx, dynamic.New(client), logger)
 	if o.Kubernetes != "" {
 		return o.Kubernetes, nil
 	}
-	version, err := serverVersion(ctx, config)
+	version, err := serverVersion(ctx, client)
 	if err != nil {
 		return "", fmt.Errorf("asking the API server for its version: %w; set --kubernetes-version to start without it", err)
 	}
 	return version, nil
 }
 
-func serverVersion(ctx context.Context, config *rest.Config) (string, error) {
-	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
-	if err != nil {
-		return "", err
-	}
+func serverVersion(ctx context.Context, client rest.Interface) (string, error) {
 	data, err := client.Get().AbsPath("/version").Timeout(30 * time.Second).DoRaw(ctx)
 	if err != nil {
 		return "", err

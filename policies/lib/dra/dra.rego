@@ -63,15 +63,15 @@ tolerates(form) if is_object(form.body.tolerations[_])
 
 # METADATA
 # description: |
-#   Every gated field of a claim's spec: its gate, where it can stand, and the minor version
-#   of Kubernetes from which it is dropped. Earlier servers that know it store it to no effect.
+#   Every gated field of a claim's spec: its gate, where it can stand, the minor version of Kubernetes
+#   that added it, and the one from which it is dropped. The versions between store it to no effect.
 gated_fields := {
-	"firstAvailable": {"gate": "DRAPrioritizedList", "places": {"request"}, "droppedFrom": 0},
-	"adminAccess": {"gate": "DRAAdminAccess", "places": {"exactly"}, "droppedFrom": 0},
-	"tolerations": {"gate": "DRADeviceTaints", "places": {"exactly", "subrequest"}, "droppedFrom": 35},
-	"capacity": {"gate": "DRAConsumableCapacity", "places": {"exactly", "subrequest"}, "droppedFrom": 0},
-	"distinctAttribute": {"gate": "DRAConsumableCapacity", "places": {"constraint"}, "droppedFrom": 35},
-	"derivedAttributes": {"gate": "DRADerivedAttributes", "places": {"exactly", "subrequest"}, "droppedFrom": 0},
+	"firstAvailable": {"gate": "DRAPrioritizedList", "places": {"request"}, "since": 33, "droppedFrom": 0},
+	"adminAccess": {"gate": "DRAAdminAccess", "places": {"exactly"}, "since": 31, "droppedFrom": 0},
+	"tolerations": {"gate": "DRADeviceTaints", "places": {"exactly", "subrequest"}, "since": 33, "droppedFrom": 35},
+	"capacity": {"gate": "DRAConsumableCapacity", "places": {"exactly", "subrequest"}, "since": 34, "droppedFrom": 0},
+	"distinctAttribute": {"gate": "DRAConsumableCapacity", "places": {"constraint"}, "since": 34, "droppedFrom": 35},
+	"derivedAttributes": {"gate": "DRADerivedAttributes", "places": {"exactly", "subrequest"}, "since": 37, "droppedFrom": 0},
 }
 
 # METADATA

@@ -64,6 +64,13 @@ levels(pods) := array.concat(
 )
 
 # METADATA
+# description: The rules of a valid spreading annotation. Without one there are none.
+spreading_rules(pods) := [rule |
+	not pods.tas.spreadingError
+	some rule in json.unmarshal(pods.annotations[spreading]).rules
+]
+
+# METADATA
 # description: A slice size as Go reads an int32, if it is at least 1.
 parse_size(text) := size if {
 	regex.match(`^\+?0*[1-9][0-9]{0,9}$`, text)

@@ -15,11 +15,13 @@ warn contains msg if {
 	some use in dra.disabled_uses(input.object, dra.sent)
 	use.value != false
 	not _reported_elsewhere(use)
-	msg := sprintf(
-		"%s.%s: the API server %s, as %s is off; enable the gate or remove the field",
-		[use.field, use.name, _fate(use.name), dra.gated_fields[use.name].gate],
-	)
+	msg := sprintf("%s.%s: %s or remove the field", [use.field, use.name, _problem(use.name, dra.gated_fields[use.name])])
 }
+
+_problem(name, gated) := problem if {
+	dra.minor < gated.since
+	problem := sprintf("the API server drops or refuses %s, which came with Kubernetes 1.%d; upgrade the cluster and enable %s,", [name, gated.since, gated.gate])
+} else := sprintf("the API server %s, as %s is off; enable the gate", [_fate(name), gated.gate])
 
 _fate(name) := "drops distinctAttribute and then refuses the empty constraint" if {
 	name == "distinctAttribute"

@@ -38,3 +38,8 @@ test_passes[name] if {
 	}
 	dra_field_dropped.warn == set() with input as given
 }
+
+test_before_the_field_existed if {
+	got := dra_field_dropped.warn with input as fixtures.create(fixtures.claim([fixtures.exactly(_capacity)]), "1.33", ["DRAConsumableCapacity"])
+	got == {`spec.devices.requests[0].exactly.capacity: the API server drops or refuses capacity, which came with Kubernetes 1.34; upgrade the cluster and enable DRAConsumableCapacity, or remove the field`}
+}

@@ -64,13 +64,22 @@ _problem(members) := sprintf("has %d pod set(s); give its name to exactly two", 
 	_placement(members[0]) != _placement(members[1])
 } else := "mixes kinds of spreading; give both pod sets the same podset-topology-spreading, or neither" if {
 	input.gates.TASTopologySpreading
-	object.get(members[0].annotations, tas.spreading, "") != object.get(members[1].annotations, tas.spreading, "")
+	_spreading(members[0]) != _spreading(members[1])
 } else := sprintf("has %d and %d pods; make one pod set a single leader", [members[0].count, members[1].count]) if {
 	members[0].count != 1
 	members[1].count != 1
 }
 
 _placement(pods) := object.filter(pods.annotations, {tas.required, tas.preferred})
+
+# Kueue compares what the two annotations mean, and not their text.
+_spreading(pods) := {[rule.topologyKey, share, preferred] |
+	some rule in tas.spreading_rules(pods)
+	share := units.parse(sprintf("%v", [rule.maxShareAllowingPlacement]))
+	preferred := object.get(rule, "enforcementMode", "") == "Preferred"
+} if {
+	pods.annotations[tas.spreading]
+} else := "none"
 
 # Compared as text, which is exact for any number of digits.
 _is_uint64(text) if {

@@ -35,6 +35,19 @@ test_group_with_two_kinds_of_spreading if {
 	tas_group_name.deny == set() with input as mixed
 }
 
+test_spreading_is_compared_by_meaning[share] if {
+	some share, denials in {"500m": 0, "0.25": 1}
+	texts := [
+		`{"rules": [{"topologyKey": "block", "maxShareAllowingPlacement": 0.5}]}`,
+		json.marshal({"rules": [{"topologyKey": "block", "maxShareAllowingPlacement": share, "enforcementMode": "Required"}]}),
+	]
+	spread := json.patch(_group("JobSet", [[1, "rack"], [4, "rack"]]), [patch |
+		some i, text in texts
+		patch := {"op": "add", "path": ["podSets", i, "annotations", "kueue.x-k8s.io/podset-topology-spreading"], "value": text}
+	])
+	count(tas_group_name.deny) == denials with input as fixtures.gated(spread, {"TASTopologySpreading": true})
+}
+
 test_passes[name] if {
 	some name, given in {
 		"digits that overflow": fixtures.job({"group-name": "18446744073709551616", "required-topology": "rack"}),

@@ -2,7 +2,8 @@
 # title: Requested levels are in a Topology
 # description: >-
 #   A workload stays pending unless one Topology has all its levels, with slices at or below the main level and
-#   layers from coarse to fine. The rule is silent where no Topology is known.
+#   layers from coarse to fine. Spreading must be at or above the main level. The rule is silent where no
+#   Topology is known.
 # custom:
 #   at: {webhook: warn, cli: warn}
 package topokeeper.rules.tas_unknown_level
@@ -21,6 +22,23 @@ warn contains msg if {
 		not _fits(requests, levels)
 	}
 	msg := _message(pods, requests)
+}
+
+warn contains msg if {
+	input.gates.TASTopologySpreading
+	input.context.topologies
+	some pods in tas.annotated
+	main := pods.annotations[tas.required]
+	main in _known
+	some rule in tas.spreading_rules(pods)
+	level := rule.topologyKey
+	every levels in _topologies {
+		not _fits([{"level": level}, {"level": main}], levels)
+	}
+	msg := sprintf(
+		"%s: no Topology has %.64q at or above the required level %.64q; spread over that level or a coarser one",
+		[tas.field(pods, tas.spreading), level, main],
+	)
 }
 
 _topologies := [levels |

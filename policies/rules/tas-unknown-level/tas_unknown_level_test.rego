@@ -18,6 +18,12 @@ test_levels_of_two_topologies if {
 	got == {`spec.template.metadata.annotations[kueue.x-k8s.io/podset-slice-required-topology-constraints]: no Topology has the levels block, switch in this order; list levels of one Topology, from coarse to fine`}
 }
 
+test_spreading[level] if {
+	some level, warnings in {"block": 0, "rack": 0, "host": 1, "row": 1}
+	spread := _known({"required-topology": "rack", "topology-spreading": json.marshal({"rules": [{"topologyKey": level}]})})
+	count(tas_unknown_level.warn) == warnings with input as fixtures.gated(spread, {"TASTopologySpreading": true})
+}
+
 test_passes[name] if {
 	some name, given in {
 		"slice at the main level": _known(object.union(fixtures.slices("2"), {"required-topology": "rack"})),

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/policy"
 	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/policies"
@@ -27,8 +28,7 @@ type Options struct {
 	NUMAAttributes []string
 	FailOn         string
 	Format         *output.Format
-	// Load returns the rules.
-	Load func(*cobra.Command) (*policies.Engine, error)
+	Rules          *policy.Loader
 	// Version is topokeeper's own, which SARIF records.
 	Version string
 }
@@ -45,7 +45,7 @@ func (o *Options) Run(cmd *cobra.Command, paths []string) (err error) {
 	for _, gate := range checker.Cluster.UnknownGates {
 		cmd.PrintErrf("topokeeper: no built-in rule knows the gate %s; check its spelling\n", text.Printable(gate))
 	}
-	if checker.Engine, err = o.Load(cmd); err != nil {
+	if checker.Engine, err = o.Rules.Load(cmd); err != nil {
 		return err
 	}
 	defer checker.Engine.Close()

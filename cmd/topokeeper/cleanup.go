@@ -1,13 +1,12 @@
 package main
 
 import (
-	"errors"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/cleanup"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
 )
 
 func cleanupCommand() *cobra.Command {
@@ -24,37 +23,7 @@ The exit status is 1 if an object that should have gone is left.`,
 	cmd.Flags().StringSliceVar(&options.Nodes, "node", nil, "only these nodes' objects")
 	cmd.Flags().DurationVar(&options.Wait, "wait", 2*time.Minute, "how long to wait for agents that are stopping")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what would be deleted")
-	kubeconfig, out := kubeconfigFlags(cmd), outputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config, err := kubeconfig.rest()
-		if err != nil {
-			return err
-		}
-		outcomes, err := cleanup.Run(cmd.Context(), config, options)
-		if err != nil && len(outcomes) == 0 {
-			return err
-		}
-		err = errors.Join(err, out.print(cmd.OutOrStdout(), outcomes, func() error {
-			if len(outcomes) == 0 {
-				cmd.PrintErrln("No object is topokeeper's.")
-				return nil
-			}
-			rows := [][]string{{"NODE", "RESULT", "REASON"}}
-			for _, o := range outcomes {
-				rows = append(rows, []string{o.Node, o.Result, o.Reason})
-			}
-			return printTable(cmd.OutOrStdout(), rows)
-		}))
-		some := func(result string) bool {
-			return slices.ContainsFunc(outcomes, func(o cleanup.Outcome) bool { return o.Result == result })
-		}
-		if some(cleanup.Deleted) {
-			cmd.PrintErrln("Restart the NUMA-aware scheduler: its cache keeps deleted objects.")
-		}
-		if err == nil && some(cleanup.Left) {
-			return exitStatus(1)
-		}
-		return err
-	}
+	cluster, format := nodes.ClientFlags(cmd), outputFlag(cmd).Format
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cleanup.Run(cmd, cluster, format, options) }
 	return cmd
 }

@@ -1,21 +1,22 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/doctor"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes/nodestest"
 	"github.com/topokeeper/topokeeper/internal/query"
-	"github.com/topokeeper/topokeeper/internal/query/client"
 )
 
 // nodeTranscripts runs scripts against nodestest.Samples. UPDATE=1 rewrites the expected output.
@@ -23,22 +24,7 @@ func nodeTranscripts(t *testing.T, dir string) {
 	t.Helper()
 	transcripts(t, dir, testscript.Params{UpdateScripts: os.Getenv("UPDATE") != "", Cmds: map[string]func(*testscript.TestScript, bool, []string){
 		"agent": func(ts *testscript.TestScript, _ bool, args []string) {
-			// A socket's path must be short, which a script's own directory may not be.
-			state, err := os.MkdirTemp("", "state")
-			ts.Check(err)
-			ctx, stop := context.WithCancel(context.Background())
-			ts.Defer(func() { stop(); _ = os.RemoveAll(state) })
-			status, failed := nodestest.Samples[args[0]](), make(chan error, 1)
-			routes := map[string]func(context.Context) (any, error){query.StatusPath: func(context.Context) (any, error) { return status, nil }}
-			go func() { failed <- query.Serve(ctx, query.Server{StateDir: state, Routes: routes}) }()
-			for client.Ask[any](ctx, []client.Peer{client.Local(state)}, query.StatusPath)[0].Err != nil {
-				select {
-				case err := <-failed:
-					ts.Fatalf("serving: %v", err)
-				case <-time.After(5 * time.Millisecond):
-				}
-			}
-			ts.Setenv("STATE", state)
+			ts.Setenv("STATE", nodestest.Serve(t, query.StatusPath, nodestest.Samples[args[0]]()))
 		},
 		// status runs topokeeper and checks its exit status, which exec tells only from zero.
 		"status": func(ts *testscript.TestScript, _ bool, args []string) {
@@ -57,16 +43,28 @@ func TestTopology(t *testing.T) { nodeTranscripts(t, "topology") }
 func TestPods(t *testing.T)     { nodeTranscripts(t, "pods") }
 func TestDoctor(t *testing.T)   { nodeTranscripts(t, "doctor") }
 
-func TestManyNodes(t *testing.T) {
-	var nodes []nodeTopology
-	var findings []doctor.Finding
-	for _, status := range nodestest.Many() {
-		nodes = append(nodes, nodeTopology{Ledger: status.Ledger, Largest: status.Ledger.Largest()})
-		findings = append(findings, (&doctor.Node{Name: status.Ledger.Node, Status: status}).Check(time.Now())...)
+func TestACommandEndsOnASignalWhileItWaitsOnStandardInput(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no signals to send")
 	}
-	var got strings.Builder
-	if err := errors.Join(printTable(&got, topologyRows(nodes)), printDiagnosis(&got, findings)); err != nil {
-		t.Fatal(err)
+	for name, signal := range map[string]os.Signal{"check -": os.Interrupt, "check --old - testdata/none.yaml": syscall.SIGTERM, "explain -f -": syscall.SIGTERM} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			cmd := exec.CommandContext(ctx, "topokeeper", strings.Fields(name)...)
+			stdin, err := cmd.StdinPipe()
+			if err := errors.Join(err, cmd.Start()); err != nil {
+				t.Fatal(err)
+			}
+			// This is more than a pipe holds, so the write returns only once the command is reading.
+			_, err = stdin.Write(bytes.Repeat([]byte("# more to come\n"), 20_000))
+			if err := errors.Join(err, cmd.Process.Signal(signal)); err != nil {
+				t.Fatal(err)
+			}
+			if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 2 {
+				t.Errorf("it ended with %v, want status 2", err)
+			}
+		})
 	}
-	nodestest.Golden(t, "testdata/many-nodes.txt", got.String())
 }

@@ -2,6 +2,8 @@ package query
 
 import (
 	"cmp"
+	"path"
+	"slices"
 	"time"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
@@ -73,6 +75,21 @@ func (s *Status) Fault(name string) string {
 		return cmp.Or(source.Detail, "turned off")
 	}
 	return ""
+}
+
+// resourcesWithoutZone match the device plugins' resources that stand for a kernel feature, and not for hardware in a slot.
+var resourcesWithoutZone = []string{
+	"devices.kubevirt.io/*", "*.network.kubevirt.io/*", "*/fuse", "*/kvm", "*/tun", "sgx.intel.com/*", "smarter-devices/*",
+}
+
+// NeedsNoZone says that a device of this resource is no fault for naming no NUMA node:
+// it has none by nature, or the operator has excluded the resource.
+func (s *Status) NeedsNoZone(resource string) bool {
+	return slices.Contains(s.Excluded.Resources, resource) ||
+		slices.ContainsFunc(slices.Concat(resourcesWithoutZone, s.ResourcesWithoutZone), func(pattern string) bool {
+			matched, _ := path.Match(pattern, resource) // A bad pattern matches nothing.
+			return matched
+		})
 }
 
 // Container is a container as audit rules see it, with its live cpuset.

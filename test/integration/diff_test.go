@@ -94,11 +94,12 @@ func TestSwitchFromNFDAndBack(t *testing.T) {
 	awaitDiff(1, map[string]string{"object": "nothing has published"})
 	nfdWrites()
 	awaitDiff(1, map[string]string{
-		"owner":                "Namespace/nfd -> Node/" + name,
-		"topologyPolicies":     "deprecated",
-		"order of zones":       "node-1,node-0 -> node-0,node-1",
-		"node-1 cpu available": "7 -> 5: default/" + name + " keeps 2 for an init container",
-		"node-0 " + sim.GPU:    "started before its device plugin",
+		"owner":                         "Namespace/nfd -> Node/" + name,
+		"annotation topokeeper.io/room": " -> present",
+		"topologyPolicies":              "deprecated",
+		"order of zones":                "node-1,node-0 -> node-0,node-1",
+		"node-1 cpu available":          "7 -> 5: default/" + name + " keeps 2 for an init container",
+		"node-0 " + sim.GPU:             "started before its device plugin",
 	})
 	stop()
 

@@ -26,6 +26,9 @@ const (
 	componentLabel = "app.kubernetes.io/component"
 )
 
+// Selector matches the labels of the pods of a component: agent, guard or webhook.
+func Selector(component string) string { return nameSelector + "," + componentLabel + "=" + component }
+
 // Selection chooses peers in a cluster. The zero value is every agent.
 type Selection struct {
 	// Namespace is where topokeeper is installed. If it is empty, all are searched.

@@ -29,3 +29,15 @@ away(name, cpu_zones) if {
 		not zone in nearest
 	}
 }
+
+# METADATA
+# description: What to change on this node so that a container's CPUs, memory and devices end up together.
+remedy(policies) := "have its ResourceClaim select the CPUs by their NUMA attribute, and recreate the pod" if {
+	# Without the CPU manager, exclusive CPUs come from a DRA driver.
+	input.node.cpuManagerPolicy == "none"
+} else := "set the kubelet's topologyManagerScope to container, and recreate the pod" if {
+	input.node.topologyManagerPolicy == "restricted"
+	input.node.topologyManagerScope == "pod"
+} else := "recreate the pod, so that the kubelet places it under its present policy" if {
+	input.node.topologyManagerPolicy in {"restricted", "single-numa-node"}
+} else := sprintf("set the kubelet's topologyManagerPolicy to %s, and recreate the pod", [policies])

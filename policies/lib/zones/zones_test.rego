@@ -30,3 +30,13 @@ test_the_unknown_is_not_away if {
 	not zones.away("node-1", []) with input.node as machine
 	not zones.away("node-2", ["node-0"]) with input.node.zones as [{"name": "node-2", "cpuCount": 0, "distances": {}}]
 }
+
+test_the_remedy_is_not_what_the_node_has_already[name] if {
+	some name, [node, start] in {
+		"no policy": [{"topologyManagerPolicy": "none"}, "set the kubelet's topologyManagerPolicy to restricted,"],
+		"a strict policy": [{"topologyManagerPolicy": "single-numa-node", "topologyManagerScope": "pod"}, "recreate the pod"],
+		"a pod that may span zones": [{"topologyManagerPolicy": "restricted", "topologyManagerScope": "pod"}, "set the kubelet's topologyManagerScope"],
+		"CPUs from DRA": [{"topologyManagerPolicy": "none", "cpuManagerPolicy": "none"}, "have its ResourceClaim"],
+	}
+	startswith(zones.remedy("restricted"), start) with input.node as node
+}

@@ -27,3 +27,10 @@ test_leaves_a_changed_cpuset_to_cpuset_drift if messages({"assignedCPUs": [4, 5]
 test_passes_when_exclusive_is_unknown if {
 	cpus_span_zones.deny == set() with input as {"node": machine, "container": object.remove(spread, ["exclusive"])}
 }
+
+test_reports_ten_cpus_over_three_zones_of_eight if {
+	node := {"zones": [{"allocatableCPUs": 8}, {"allocatableCPUs": 8}, {"allocatableCPUs": 8}]}
+	ten := {"exclusive": true, "cpus": numbers.range(7, 16), "cpuZones": ["node-0", "node-1", "node-2"]}
+	got := cpus_span_zones.deny with input as {"node": node, "container": ten}
+	got == {"its 10 exclusive CPUs span node-0 and node-1 and node-2, though 2 zones could hold them; set the kubelet's topologyManagerPolicy to restricted, and recreate the pod"}
+}

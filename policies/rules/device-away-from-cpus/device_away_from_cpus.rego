@@ -20,7 +20,7 @@ deny contains msg if {
 		zones.away(zone, input.container.cpuZones)
 	}
 	msg := sprintf(
-		"its %s %q is in %s but its exclusive CPUs are in %s; set the kubelet's topologyManagerPolicy to single-numa-node or restricted, and recreate the pod",
-		[device.resource, device.id, concat(" and ", device.zones), concat(" and ", input.container.cpuZones)],
+		"its %s %q is in %s but its exclusive CPUs are in %s; %s",
+		[device.resource, device.id, concat(" and ", device.zones), concat(" and ", input.container.cpuZones), zones.remedy("single-numa-node or restricted")],
 	)
 }

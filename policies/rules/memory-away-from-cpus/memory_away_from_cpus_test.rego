@@ -24,3 +24,8 @@ test_a_gpu_zone_belongs_to_its_socket if {
 	messages({"memoryZones": ["node-2"]}) == set()
 	count(messages({"memoryZones": ["node-2"], "cpuZones": ["node-0"]})) == 1
 }
+
+test_reports_memory_that_is_pinned_in_part_to_the_other_socket if {
+	count(messages({"memoryZones": ["node-0", "node-1"], "pinnedMemory": {"node-0": {}, "node-1": {}}})) == 1
+	messages({"memoryZones": ["node-1", "node-2"], "pinnedMemory": {"node-1": {}, "node-2": {}}}) == set()
+}

@@ -24,10 +24,17 @@ deny contains msg if {
 
 	# No figure is given, so that the message stays the same from one audit to the next.
 	msg := sprintf(
-		"it runs in %s but most of its memory is elsewhere, chiefly in %s; set the kubelet's memoryManagerPolicy to Static and recreate the pod, or have the program allocate where it runs",
-		[concat(" and ", input.container.cpuZones), min({zone | some zone, share in remote; share == max(shares)})],
+		"it runs in %s but most of its memory is elsewhere, chiefly in %s; %s",
+		[concat(" and ", input.container.cpuZones), min({zone | some zone, share in remote; share == max(shares)}), remedy],
 	)
 }
+
+remedy := "have the program allocate where it runs, or recreate the pod" if {
+	input.node.memoryManagerPolicy == "Static"
+} else := "set the kubelet's topologyManagerPolicy to single-numa-node and its memoryManagerPolicy to Static, and recreate the pod, or have the program allocate where it runs" if {
+	# With no policy, the memory manager pins memory without regard to the CPUs.
+	input.node.topologyManagerPolicy == "none"
+} else := "set the kubelet's memoryManagerPolicy to Static and recreate the pod, or have the program allocate where it runs"
 
 # The pool can shrink to one zone for a while without anything in it being pinned.
 in_shared_pool if {

@@ -13,15 +13,15 @@ import (
 	"time"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/topokeeper/topokeeper/internal/fanout"
 	"github.com/topokeeper/topokeeper/internal/kube"
-	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/internal/query/client"
 )
 
 const (
@@ -62,10 +62,10 @@ type cleaner struct {
 	outcomes map[string]Outcome
 }
 
-// Run returns an outcome for each object with our label, sorted by node. With an error, it returns those so far.
-func Run(ctx context.Context, config *rest.Config, o Options) ([]Outcome, error) {
+// deleteObjects returns an outcome for each object with our label, sorted by node. With an error, it returns those so far.
+func deleteObjects(ctx context.Context, config *rest.Config, o Options) ([]Outcome, error) {
 	config = rest.CopyConfig(config)
-	config.QPS, config.Timeout = -1, time.Minute
+	config.QPS, config.Timeout = -1, cmp.Or(config.Timeout, time.Minute)
 	core, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
@@ -121,17 +121,12 @@ func (c *cleaner) pass(ctx context.Context, last bool) (bool, error) {
 		return false, fmt.Errorf("listing NodeResourceTopology objects: %w", err)
 	}
 	outcomes := make([]Outcome, len(list.Items))
-	var group errgroup.Group
-	group.SetLimit(8)
-	for i, object := range list.Items {
-		if len(c.Nodes) == 0 || slices.Contains(c.Nodes, object.Name) {
-			group.Go(func() (err error) {
-				outcomes[i], err = c.decide(ctx, &object, agents[object.Name], last)
-				return err
-			})
+	errs := make([]error, len(list.Items))
+	fanout.Each(len(list.Items), func(i int) {
+		if object := &list.Items[i]; len(c.Nodes) == 0 || slices.Contains(c.Nodes, object.Name) {
+			outcomes[i], errs[i] = c.decide(ctx, object, agents[object.Name], last)
 		}
-	}
-	err = group.Wait()
+	})
 	// What was left before may since have gone by another's hand.
 	maps.DeleteFunc(c.outcomes, func(_ string, o Outcome) bool { return o.Result == Left })
 	deleted := false
@@ -140,7 +135,7 @@ func (c *cleaner) pass(ctx context.Context, last bool) (bool, error) {
 			c.outcomes[outcome.Node], deleted = outcome, deleted || outcome.Result == Deleted
 		}
 	}
-	return deleted, err
+	return deleted, cmp.Or(errs...)
 }
 
 func (c *cleaner) decide(ctx context.Context, object *metav1.PartialObjectMetadata, agent Outcome, last bool) (Outcome, error) {
@@ -186,7 +181,7 @@ func successor(object *metav1.PartialObjectMetadata) string {
 
 // agents returns, for each node with an agent, the outcome that this means for its object.
 func (c *cleaner) agents(ctx context.Context) (map[string]Outcome, error) {
-	pods, err := c.core.Pods("").List(ctx, metav1.ListOptions{LabelSelector: query.AgentSelector})
+	pods, err := c.core.Pods("").List(ctx, metav1.ListOptions{LabelSelector: client.AgentSelector})
 	if err != nil {
 		return nil, fmt.Errorf("looking for agents that are still running: %w", err)
 	}

@@ -2,11 +2,6 @@
 // What cannot be checked is reported as skipped, never as well.
 package doctor
 
-import (
-	"fmt"
-	"strings"
-)
-
 // Status is how a check came out.
 type Status string
 
@@ -40,11 +35,3 @@ func (r *report) add(status Status, check, detail, fix string) {
 
 func (r *report) ok(check, detail string)      { r.add(OK, check, detail, "") }
 func (r *report) skipped(check, detail string) { r.add(Skipped, check, detail, "") }
-
-// Some lists the first few names and counts the rest.
-func Some(names []string, few int) string {
-	if len(names) <= few+1 {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
-}

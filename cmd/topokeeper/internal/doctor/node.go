@@ -1,63 +1,84 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/topokeeper/topokeeper/internal/kube"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/internal/query"
+	"github.com/topokeeper/topokeeper/internal/query/client"
 	"github.com/topokeeper/topokeeper/nrt"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
-// Node is what is known of one node. Any part may be missing.
-type Node struct {
-	Name string
-	// Status is from an agent, or from a probe if Probed. AgentErr says why an agent gave none.
-	Status   *query.Status
-	Probed   bool
-	AgentErr error
+// node is what is known of one node. Any part may be missing.
+type node struct {
+	name string
+	// status is from an agent, or from this machine if probed. agentErr says why an agent gave none.
+	status   *query.Status
+	probed   bool
+	agentErr error
+	// agent has the peer that gave the status, if there is one.
+	agent []client.Peer
+	// rejected are the pods that the agent has recently seen the kubelet reject, as "namespace/name".
+	rejected []string
 
-	// The rest is from the API server. Object is nil if that was not asked.
-	Object *corev1.Node
-	Pods   []*corev1.Pod
-	APIErr error
-	// Kubelet is read only for a node that gave no Status.
-	Kubelet    nrt.Kubelet
-	KubeletErr error
-	// LastWriter is the field manager that last wrote its NodeResourceTopology's content.
-	LastWriter string
+	// The rest is from the API server. object is nil if that was not asked, and published if the node has none.
+	object    *corev1.Node
+	published *v1alpha2.NodeResourceTopology
+	pods      []*corev1.Pod
+	guarded   bool
+	apiErr    error
+	// kubelet is read only for a node that gave no status.
+	kubelet    nrt.Kubelet
+	kubeletErr error
 }
 
-// Check returns the findings on a node.
-func (n *Node) Check(now time.Time) []Finding {
-	r := &report{node: n.Name}
-	if n.AgentErr != nil {
-		r.split(Problem, "agent", n.AgentErr.Error(), "read the agent's log")
+func (n *node) check(now time.Time) []Finding {
+	r := &report{node: n.name}
+	if n.agentErr != nil {
+		r.split(Problem, "agent", n.agentErr.Error(), "read the agent's log")
 	}
-	if n.Status != nil {
-		r.kubelet(n.Status.Ledger.Kubelet, n.Status.Ledger.Zones)
-		r.devices(n.Status.Ledger, n.Status)
-		r.sources(n.Status.Sources, n.Probed)
-		r.exclusions(n.Status)
-	} else if n.Object != nil {
-		if n.KubeletErr != nil {
-			r.skipped("kubelet", fmt.Sprintf("its configuration could not be read through the API server: %v", n.KubeletErr))
+	if n.status != nil {
+		r.kubelet(n.status.Ledger.Kubelet, n.status.Ledger.Zones, pinsCPUsByDRA(n))
+		r.zones(n.status.Ledger.Zones)
+		r.devices(n.status)
+		r.sources(n.status, n.probed)
+		r.exclusions(n.status)
+	} else if n.object != nil {
+		if n.kubeletErr != nil {
+			r.skipped("kubelet", fmt.Sprintf("its configuration could not be read through the API server: %v", n.kubeletErr))
 		} else {
-			r.kubelet(n.Kubelet, nil)
+			r.kubelet(n.kubelet, nil, pinsCPUsByDRA(n))
 		}
-		r.runtime(n.Object.Status.NodeInfo.ContainerRuntimeVersion)
+		r.runtime(n.object.Status.NodeInfo.ContainerRuntimeVersion)
 		r.skipped("node", "devices, CRI and eBPF can be checked only by an agent, or with --local on the node")
 	}
 	r.writers(n)
 	r.fingerprint(n, now)
+	r.room(n)
+	r.rejections(n, now)
+	r.restart(n)
 	return r.findings
+}
+
+// pinsCPUsByDRA says whether dra-driver-cpu is on the node. It needs the kubelet's CPU manager to be off.
+func pinsCPUsByDRA(n *node) bool {
+	if n.status == nil {
+		return slices.ContainsFunc(n.pods, func(pod *corev1.Pod) bool {
+			return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, "dra-driver-cpu") })
+		})
+	}
+	return slices.ContainsFunc(n.status.DRADevices, func(d input.Device) bool { return d.Driver == "dra.cpu" }) ||
+		slices.ContainsFunc(n.status.Ledger.Pods, func(pod nrt.Pod) bool {
+			return slices.ContainsFunc(pod.Containers, func(c nrt.Container) bool { return c.CPUsClaimed })
+		})
 }
 
 // split takes the fix from a message of the form "cause; remedy".
@@ -69,7 +90,7 @@ func (r *report) split(status Status, check, message, otherwise string) {
 }
 
 // kubelet takes nil zones for unknown ones.
-func (r *report) kubelet(k nrt.Kubelet, zones []nrt.Zone) {
+func (r *report) kubelet(k nrt.Kubelet, zones []nrt.Zone, cpusByDRA bool) {
 	if k.TopologyPolicy == "" {
 		r.add(Problem, "kubelet", "no kubelet has been read, so nothing here places pods by zone", "mend podresources and kubelet-config; with --local, run this on a Kubernetes node, as root")
 		return
@@ -85,18 +106,21 @@ func (r *report) kubelet(k nrt.Kubelet, zones []nrt.Zone) {
 			"keep such nodes offline, which for a GPU's memory is a setting of its driver")
 	}
 	fix := "set topologyManagerPolicy: single-numa-node in the kubelet's configuration, and restart it"
-	switch k.TopologyPolicy {
-	case "none":
+	cpusByDRA = cpusByDRA && k.CPUPolicy != "static"
+	switch {
+	case cpusByDRA:
+		r.ok("cpu-manager", "it is off, and dra-driver-cpu pins the CPUs that pods claim")
+	case k.TopologyPolicy == "none":
 		if len(zones) > 8 {
 			fix += fmt.Sprintf(`; it will not start without the option max-allowable-numa-nodes: "%d"`, len(zones))
 		}
 		r.add(Problem, "topology-manager", "the policy is none, so the kubelet aligns nothing", fix)
-	case "best-effort":
+	case k.TopologyPolicy == "best-effort":
 		r.add(Warning, "topology-manager", "under best-effort the kubelet admits misaligned pods, and the scheduler filters no node", fix)
-	case "restricted":
+	case k.TopologyPolicy == "restricted":
 		r.add(Warning, "topology-manager", "under restricted the kubelet rejects pods that scheduler-plugins does not filter", fix+", unless pods must span zones")
 	}
-	if k.CPUPolicy != "static" {
+	if k.CPUPolicy != "static" && !cpusByDRA {
 		r.add(Problem, "cpu-manager", "no container gets CPUs of its own, so none is tied to a zone",
 			"drain the node, set cpuManagerPolicy: static and reservedSystemCPUs, delete cpu_manager_state, and restart the kubelet")
 	}
@@ -106,14 +130,37 @@ func (r *report) kubelet(k nrt.Kubelet, zones []nrt.Zone) {
 	}
 }
 
-func (r *report) devices(ledger *nrt.Ledger, status *query.Status) {
+func (r *report) zones(zones []nrt.Zone) {
+	var renamed, missing []string
+	for position, zone := range zones {
+		if zone.Name != nrt.ZoneName(position) {
+			renamed = append(renamed, zone.Name)
+		}
+		for other := range zones {
+			if other != position && (other >= len(zone.Distances) || zone.Distances[other] == 0) {
+				missing = append(missing, zone.Name+" to "+zones[other].Name)
+			}
+		}
+	}
+	if renamed != nil {
+		r.add(Warning, "zone-names", "scheduler-plugins takes a zone's number for its position, and so fails on "+output.Some(renamed, 3),
+			"unless the scheduler is KAI, set the chart's zoneNames to position")
+	}
+	if missing != nil {
+		r.add(Warning, "distances", "the object has no cost for "+output.Some(missing, 4),
+			"look for a NUMA node that is offline; only scoring by distance is affected")
+	}
+}
+
+func (r *report) devices(status *query.Status) {
+	ledger := status.Ledger
 	if ledger.Kubelet.TopologyPolicy == "" || len(ledger.Zones) == 1 {
 		return
 	}
 	plugins, drivers := map[string][]string{}, map[string][]string{}
 	count := len(status.DRADevices)
 	for _, d := range ledger.Devices {
-		if slices.Contains(status.Excluded.Resources, d.Resource) {
+		if slices.Contains(status.Excluded.Resources, d.Resource) || len(d.Zones) == 0 && status.NeedsNoZone(d.Resource) {
 			continue
 		}
 		if count++; len(d.Zones) == 0 {
@@ -121,56 +168,20 @@ func (r *report) devices(ledger *nrt.Ledger, status *query.Status) {
 		}
 	}
 	for _, d := range status.DRADevices {
-		if len(d.Zones) == 0 {
+		if len(d.Zones) == 0 && !status.NeedsNoZone(d.Driver) {
 			drivers[d.Driver] = append(drivers[d.Driver], d.ID)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(plugins)) {
-		r.add(Problem, "devices", fmt.Sprintf("%s reports no NUMA node for %s, so the kubelet cannot align them", name, Some(plugins[name], 3)),
-			"if /sys/bus/pci/devices/*/numa_node is -1, mend the firmware's or hypervisor's settings, and otherwise the device plugin's; for a device that has no locality, add the resource to excludeList")
+		r.add(Problem, "devices", fmt.Sprintf("%s reports no NUMA node for %s, so the kubelet cannot align them", name, output.Some(plugins[name], 3)),
+			"if /sys/bus/pci/devices/*/numa_node is -1, mend the firmware's or hypervisor's settings, and otherwise the device plugin's; for a device that has no locality, add the resource to resourcesWithoutZone in the configuration")
 	}
 	for _, name := range slices.Sorted(maps.Keys(drivers)) {
-		r.add(Warning, "devices", fmt.Sprintf("DRA driver %s reports no NUMA node for %s", name, Some(drivers[name], 3)),
+		r.add(Warning, "devices", fmt.Sprintf("DRA driver %s reports no NUMA node for %s", name, output.Some(drivers[name], 3)),
 			"use a version of the driver that publishes a NUMA node or a PCI address in its ResourceSlices")
 	}
 	if len(plugins)+len(drivers) == 0 {
 		r.ok("devices", fmt.Sprintf("%d found, none without a NUMA node", count))
-	}
-}
-
-// sourceAdvice has, for each source, what is lost without it and how to mend it.
-var sourceAdvice = map[string]struct{ loss, fix string }{
-	query.SourcePodResources:  {"nothing is published", "check that the kubelet runs, and that the chart's kubelet.dir is its directory"},
-	query.SourceKubeletConfig: {"nothing is published", "set --kubelet-config-uri to the kubelet's configz or its file"},
-	query.SourceCheckpoints:   {"what only init containers hold is not counted", "point --kubelet-state-dir at the kubelet's directory"},
-	query.SourceAPIServer:     {"pods and the Node are unknown", "check the agent's RBAC and its route to the API server"},
-	query.SourceNRI:           {"no container is checked before it starts", "run topokeeper enable-nri on the node and restart containerd, or point --nri-socket at the socket"},
-	query.SourceCRI:           {"containers are known only through NRI", "point --cri-socket at the runtime's socket"},
-	query.SourceEBPF:          {"CPU time is not counted by zone", "give the agent CAP_BPF and CAP_PERFMON on a kernel with BTF, or set --ebpf=false"},
-	query.SourcePolicy:        {"no rule is in force", "mend that file, and try it with topokeeper policy test; until then the last good rules apply"},
-	query.SourcePublisher:     {"the scheduler gets nothing from this agent", "check the CRD and the agent's RBAC"},
-}
-
-func (r *report) sources(sources []query.Source, probed bool) {
-	unreachable := slices.ContainsFunc(sources, func(s query.Source) bool { return s.Name == query.SourcePodResources && !s.OK })
-	for _, s := range sources {
-		advice := sourceAdvice[s.Name]
-		fix := cmp.Or(advice.fix, "read the agent's log")
-		switch {
-		case s.Off && probed && (s.Name == query.SourcePolicy || s.Name == query.SourcePublisher):
-		case unreachable && !s.OK && (s.Name == query.SourceKubeletConfig || s.Name == query.SourceCheckpoints):
-			r.skipped(s.Name, "it is read only once the kubelet answers")
-		case s.Off:
-			r.skipped(s.Name, strings.TrimSuffix("it is off, so "+advice.loss, ", so "))
-		case s.OK && s.Name == query.SourceKubeletConfig && !strings.Contains(s.Detail, " "):
-			// The kubelet's own line says where it was read.
-		case s.OK:
-			r.ok(s.Name, cmp.Or(s.Detail, "it works"))
-		case s.Name == query.SourcePolicy || s.Name == query.SourceCheckpoints || s.Name == query.SourceNRI:
-			r.add(Problem, s.Name, strings.TrimSuffix(s.Detail, "; see topokeeper enable-nri"), fix)
-		default:
-			r.split(Problem, s.Name, s.Detail, fix)
-		}
 	}
 }
 
@@ -183,69 +194,9 @@ func (r *report) exclusions(status *query.Status) {
 	}
 }
 
-// runtime judges NRI by the runtime's version alone.
-func (r *report) runtime(id string) {
-	name, number, _ := strings.Cut(id, "://")
-	v, err := version.ParseGeneric(number)
-	since := map[string][2]*version.Version{
-		"containerd": {version.MajorMinor(1, 7), version.MajorMinor(2, 0)},
-		"cri-o":      {version.MajorMinor(1, 26), version.MajorMinor(1, 30)},
-	}
-	switch steps, known := since[name]; {
-	case !known || err != nil:
-		r.skipped(query.SourceNRI, fmt.Sprintf("whether the runtime %q has NRI is not known", id))
-	case v.LessThan(steps[0]):
-		r.add(Problem, query.SourceNRI, name+" "+number+" has no NRI, so no container could be checked before it starts",
-			fmt.Sprintf("upgrade to %s %s or later, or install with nri.enabled=false", name, steps[1]))
-	case v.LessThan(steps[1]):
-		fix := map[string]string{"containerd": "run topokeeper enable-nri on the node, and restart containerd", "cri-o": "set enable_nri = true under [crio.nri], and restart CRI-O"}
-		r.add(Warning, query.SourceNRI, name+" "+number+" has NRI off unless it was turned on", fix[name])
-	default:
-		r.ok(query.SourceNRI, name+" "+number+" has NRI on unless it was turned off")
-	}
-}
-
-// exporters are the programs known to write a NodeResourceTopology.
-var exporters = []string{"nfd-topology-updater", "resource-topology-exporter", "nri-resource-policy-topology-aware", "nri-resource-policy-balloons", "koordlet"}
-
-func (r *report) writers(n *Node) {
-	const check = "other-writer"
-	if n.Object == nil || n.APIErr != nil {
-		r.skipped(check, n.whyNoAPI())
-		return
-	}
-	var rivals []string
-	for _, pod := range n.Pods {
-		for _, c := range pod.Spec.Containers {
-			words := strings.Join(slices.Concat([]string{c.Image}, c.Command), " ")
-			i := slices.IndexFunc(exporters, func(name string) bool { return strings.Contains(words, name) })
-			// Under nfd-topology-updater's name and flags, our own image is no rival.
-			if i >= 0 && pod.Status.Phase == corev1.PodRunning && !strings.Contains(c.Image, "topokeeper") {
-				rivals = append(rivals, fmt.Sprintf("%s in namespace %s", exporters[i], pod.Namespace))
-				break
-			}
-		}
-	}
-	var others []string
-	if n.LastWriter != "" && n.LastWriter != kube.FieldManager {
-		others = []string{n.LastWriter}
-	}
-	const fix = "remove that exporter from the node, or turn off its publishing; until then run topokeeper with --no-publish"
-	switch {
-	case len(rivals)+len(others) == 0:
-		r.ok(check, "nothing else writes the node's object")
-	case n.Status != nil && !n.Probed && slices.ContainsFunc(n.Status.Sources, func(s query.Source) bool { return s.Name == query.SourcePublisher && s.Off }):
-		r.ok(check, "the agent leaves the node's object to "+Some(append(rivals, others...), 3))
-	case len(rivals) > 0:
-		r.add(Problem, check, Some(rivals, 3)+" would fight over the node's object", fix)
-	default:
-		r.add(Warning, check, "the node's object was last written by "+Some(others, 3), fix)
-	}
-}
-
-func (n *Node) whyNoAPI() string {
-	if n.APIErr != nil {
-		return n.APIErr.Error()
+func (n *node) whyNoAPI() string {
+	if n.apiErr != nil {
+		return n.apiErr.Error()
 	}
 	return "it needs a cluster; set --kubeconfig"
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	"github.com/k8stopologyawareschedwg/podfingerprint"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/nrt"
 )
@@ -88,6 +89,11 @@ func (c *comparison) metadata() {
 			c.add("annotation "+key, c.live.Annotations[key], "", "only RTE writes it; the scheduler reads the attributes")
 		}
 	}
+	if live, ours := c.live.Annotations[nrt.RoomAnnotation], c.Object.Annotations[nrt.RoomAnnotation]; live == "" && ours != "" {
+		c.add("annotation "+nrt.RoomAnnotation, "", "present", "only topokeeper writes it; the guard and capacity read it")
+	} else if live != ours {
+		c.add("annotation "+nrt.RoomAnnotation, "outdated", "current", "the agent has yet to write it, or another writer has carried it along")
+	}
 	c.add("topologyPolicies", strings.Join(c.live.TopologyPolicies, ","), strings.Join(c.Object.TopologyPolicies, ","),
 		"deprecated: the attributes override it, and the scheduler logs about it on every call")
 }
@@ -154,16 +160,7 @@ func (c *comparison) fingerprint(live, ours map[string]string) string {
 	only := func(a, b []string) []string {
 		return slices.DeleteFunc(slices.Clone(a), func(key string) bool { return slices.Contains(b, key) })
 	}
-	return reason + ": they disagree on " + some(slices.Concat(only(holders, c.Ledger.Counted), only(c.Ledger.Counted, holders)))
-}
-
-// some names the first few of a list.
-func some(names []string) string {
-	const shown = 3
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
+	return reason + ": they disagree on " + output.Some(slices.Concat(only(holders, c.Ledger.Counted), only(c.Ledger.Counted, holders)), 3)
 }
 
 // liveName returns what the live object calls one of the agent's zones: other exporters use the kernel's number.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/nrt"
 )
 
@@ -22,7 +23,7 @@ func amounts(zone v1alpha2.Zone) (map[string]nrt.Amount, []string) {
 	return byName, order
 }
 
-func (c *comparison) resources(zone int, theirs, ours v1alpha2.Zone) {
+func (c *comparison) resources(position int, theirs, ours v1alpha2.Zone) {
 	live, liveOrder := amounts(theirs)
 	agent, agentOrder := amounts(ours)
 	shared := func(order []string, other map[string]nrt.Amount) string {
@@ -32,7 +33,7 @@ func (c *comparison) resources(zone int, theirs, ours v1alpha2.Zone) {
 
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	for _, name := range union(live, agent) {
-		r := resource{comparison: c, zone: zone, name: name}
+		r := resource{comparison: c, position: position, name: name}
 		var inLive, inAgent bool
 		r.theirs, inLive = live[name]
 		r.ours, inAgent = agent[name]
@@ -52,7 +53,7 @@ func (c *comparison) resources(zone int, theirs, ours v1alpha2.Zone) {
 // resource is one resource in one zone. Each of its reasons holds on the premise that the field differs.
 type resource struct {
 	*comparison
-	zone         int
+	position     int
 	name         string
 	theirs, ours nrt.Amount
 }
@@ -118,12 +119,12 @@ func (r resource) capacity() string {
 }
 
 func (r resource) allocatable() string {
-	unhealthy := r.devices(func(d nrt.Device) bool { return d.Unhealthy && slices.Contains(d.Zones, r.zone) })
+	unhealthy := r.devices(func(d nrt.Device) bool { return d.Unhealthy && slices.Contains(d.Zones, r.position) })
 	switch {
 	case r.unmanaged() != "":
 		return r.unmanaged()
 	case len(unhealthy) > 0 && r.theirs.Allocatable > r.ours.Allocatable:
-		return "the kubelet no longer offers " + some(unhealthy) + " (unhealthy); the other exporter may have read allocatable only at its start"
+		return "the kubelet no longer offers " + output.Some(unhealthy, 3) + " (unhealthy); the other exporter may have read allocatable only at its start"
 	}
 	return "this is what the kubelet offers now; the other exporter may have read allocatable only at its start"
 }
@@ -191,7 +192,7 @@ func (r resource) causes(pod *nrt.Pod) (causes []cause) {
 		causes = append(causes, cause{text: fmt.Sprintf("%s keeps %d for an init container, which the kubelet's API does not list", pod.Key(), n), charged: n})
 	}
 	spans := func(resource string, zones []int) bool {
-		return resource == r.name && len(zones) > 1 && slices.Contains(zones, r.zone)
+		return resource == r.name && len(zones) > 1 && slices.Contains(zones, r.position)
 	}
 	for _, c := range pod.Containers {
 		if slices.ContainsFunc(c.Memory, func(b nrt.Block) bool { return spans(b.Resource, b.Zones) }) {
@@ -213,18 +214,18 @@ func (r resource) held(pod *nrt.Pod, counts func(nrt.Container) bool) int64 {
 			continue
 		}
 		for _, cpu := range c.CPUs {
-			if r.isCPU() && slices.Contains(r.Ledger.Zones[r.zone].CPUs, cpu) {
+			if r.isCPU() && slices.Contains(r.Ledger.Zones[r.position].CPUs, cpu) {
 				units[strconv.Itoa(cpu)] = true
 			}
 		}
 		for _, device := range c.Devices {
-			if device.Resource == r.name && !device.Unhealthy && slices.Contains(device.Zones, r.zone) {
+			if device.Resource == r.name && !device.Unhealthy && slices.Contains(device.Zones, r.position) {
 				units[device.ID] = true
 			}
 		}
 		for _, block := range c.Memory {
 			switch {
-			case block.Resource != r.name || !slices.Equal(block.Zones, []int{r.zone}):
+			case block.Resource != r.name || !slices.Equal(block.Zones, []int{r.position}):
 			case c.Name == "":
 				podLevel += block.Bytes
 			default:

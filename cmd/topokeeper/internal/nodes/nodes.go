@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/query/client"
 	"github.com/topokeeper/topokeeper/internal/text"
@@ -94,6 +96,7 @@ func (s *Source) Statuses(ctx context.Context) ([]Answer, error) {
 		}
 		return []Answer{{Node: status.Ledger.Node, Value: *status}}, nil
 	}
+	defer output.Progress("Asking the agents")()
 	var err error
 	if s.Asked, err = s.Peers(ctx); err != nil {
 		return nil, fmt.Errorf("%w\non a node, --local reads it without an agent", err)
@@ -129,8 +132,22 @@ func (s *Source) Warn(line string) { s.cmd.PrintErrln(text.Printable(line)) }
 // WarnIfStale names the nodes whose kubelets cannot be read now, since what is shown of them is old or missing.
 func (s *Source) WarnIfStale(statuses []*query.Status) {
 	for _, status := range statuses {
-		if fault := status.Fault(query.SourcePodResources); fault != "" {
-			s.Warn(status.Ledger.Node + ": who holds what is old or unknown: " + fault)
+		if err := Stale(status); err != nil {
+			s.Warn(status.Ledger.Node + ": " + err.Error())
 		}
+	}
+}
+
+// Stale says how old a status is, if the agent cannot read its kubelet now.
+func Stale(status *query.Status) error {
+	fault := status.Fault(query.SourcePodResources)
+	switch {
+	case fault == "":
+		return nil
+	case status.KubeletRead.IsZero():
+		return fmt.Errorf("who holds what is old or unknown: %s", fault)
+	default:
+		return fmt.Errorf("who holds what is %s old, from %s: %s",
+			status.Time.Sub(status.KubeletRead).Round(time.Second), status.KubeletRead.UTC().Format(time.RFC3339), fault)
 	}
 }

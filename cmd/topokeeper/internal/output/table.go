@@ -45,3 +45,11 @@ func (p *Prose) Line(format string, args ...any) {
 func (p *Prose) Table(rows [][]string) {
 	_ = Table(p, rows) // A buffer takes every write.
 }
+
+// Some lists the first few names and counts the rest.
+func Some(names []string, few int) string {
+	if len(names) <= few+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+}

@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/nrt"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // The marks of what no pod holds.
@@ -35,15 +37,15 @@ const (
 type drawing struct {
 	strings.Builder
 	ledger *nrt.Ledger
-	dra    []policies.Device
+	dra    []input.Device
 	colour bool
 	// marks has each pod's letter.
 	marks map[string]byte
 	label int
 }
 
-// Draw returns the picture of a node and its DRA devices.
-func Draw(ledger *nrt.Ledger, dra []policies.Device, colour bool) string {
+// Draw returns the picture of a node, with its DRA devices and the containers that rules deny.
+func Draw(ledger *nrt.Ledger, dra []input.Device, denied []query.Denial, colour bool) string {
 	d := &drawing{ledger: ledger, dra: dra, colour: colour, marks: map[string]byte{}, label: len("distance")}
 	d.assignLetters()
 	var empty []int
@@ -63,7 +65,7 @@ func Draw(ledger *nrt.Ledger, dra []policies.Device, colour bool) string {
 			continue
 		}
 		d.WriteString("\n" + text.Printable(zone.Name))
-		if zone.KernelID != i {
+		if zone.Name != nrt.ZoneName(zone.KernelID) {
 			fmt.Fprintf(d, " (NUMA node %d)", zone.KernelID)
 		}
 		d.WriteString("\n")
@@ -74,12 +76,18 @@ func Draw(ledger *nrt.Ledger, dra []policies.Device, colour bool) string {
 		d.holders(i)
 	}
 	if len(empty) > 0 {
-		fmt.Fprintf(d, "\n%s: no CPUs, memory or devices\n", zoneRanges(empty))
+		fmt.Fprintf(d, "\n%s: no CPUs, memory or devices\n", d.zoneRanges(empty))
 	}
 	if slices.ContainsFunc(ledger.Devices, func(device nrt.Device) bool { return in(device.Zones, noZone) }) || len(d.draIn(noZone)) > 0 {
 		d.WriteString("\nno known zone\n")
 		d.devices(noZone)
 		d.holders(noZone)
+	}
+	if len(denied) > 0 {
+		d.WriteString("\n")
+	}
+	for _, c := range denied {
+		d.WriteString(text.Printable(fmt.Sprintf("%s/%s/%s is denied by %s, and keeps what it holds", c.Namespace, c.Pod, c.Container, strings.Join(c.Rules, ", "))) + "\n")
 	}
 	if d.known() {
 		d.WriteString("\n# reserved   . free or shared   A-z held by a pod   ! unhealthy\n")
@@ -87,32 +95,6 @@ func Draw(ledger *nrt.Ledger, dra []policies.Device, colour bool) string {
 		d.WriteString("\n? there is no kubelet to say who holds it\n")
 	}
 	return d.String()
-}
-
-// assignLetters goes through the alphabet. Once that is used up, a letter repeats only in another zone, while it can.
-func (d *drawing) assignLetters() {
-	taken := map[[2]int]bool{}
-	for _, pod := range d.ledger.Pods {
-		var zones []int
-		for zone := noZone; zone < len(d.ledger.Zones); zone++ {
-			if slices.ContainsFunc(pod.Containers, func(c nrt.Container) bool { return len(d.heldIn(c, zone)) > 0 }) {
-				zones = append(zones, zone)
-			}
-		}
-		if zones == nil {
-			continue
-		}
-		letter := len(d.marks) % len(letters)
-		for range letters {
-			if slices.ContainsFunc(zones, func(zone int) bool { return taken[[2]int{zone, letter}] }) {
-				letter = (letter + 1) % len(letters)
-			}
-		}
-		for _, zone := range zones {
-			taken[[2]int{zone, letter}] = true
-		}
-		d.marks[pod.Key()] = letters[letter]
-	}
 }
 
 // Settings sums up how a kubelet places pods.
@@ -125,17 +107,17 @@ func Settings(k nrt.Kubelet) string {
 
 func (d *drawing) known() bool { return d.ledger.Kubelet.TopologyPolicy != "" }
 
-func (d *drawing) isEmpty(zone int) bool {
-	for _, amount := range d.ledger.Zones[zone].Resources {
+func (d *drawing) isEmpty(position int) bool {
+	for _, amount := range d.ledger.Zones[position].Resources {
 		if amount.Capacity > 0 {
 			return false
 		}
 	}
-	return len(d.draIn(zone)) == 0 && !slices.ContainsFunc(d.ledger.Devices, func(device nrt.Device) bool { return in(device.Zones, zone) })
+	return len(d.draIn(position)) == 0 && !slices.ContainsFunc(d.ledger.Devices, func(device nrt.Device) bool { return in(device.Zones, position) })
 }
 
-func in(zones []int, zone int) bool {
-	return slices.Contains(zones, zone) || len(zones) == 0 && zone == noZone
+func in(positions []int, position int) bool {
+	return slices.Contains(positions, position) || len(positions) == 0 && position == noZone
 }
 
 // row writes one line. The body must be printable already.
@@ -178,7 +160,7 @@ func (d *drawing) cores(zone nrt.Zone) {
 	summary := fmt.Sprintf("%d of %d free", amount.Available, amount.Allocatable)
 	if !d.known() {
 		rest, summary = unknown, fmt.Sprintf("%d on %d cores", len(zone.CPUs), len(zone.Cores))
-	} else if d.ledger.Kubelet.CPUPolicy != "static" {
+	} else if d.ledger.Kubelet.CPUPolicy != "static" && amount.Available == amount.Allocatable {
 		summary = fmt.Sprintf("%d, all shared", len(zone.CPUs))
 	}
 	d.row("cpu", summary)
@@ -199,8 +181,8 @@ func (d *drawing) cores(zone nrt.Zone) {
 }
 
 // memory draws a bar for ordinary memory, and one for each size of hugepage.
-func (d *drawing) memory(zone int) {
-	resources := d.ledger.Zones[zone].Resources
+func (d *drawing) memory(position int) {
+	resources := d.ledger.Zones[position].Resources
 	names := []string{"memory"}
 	capacities := map[string]int64{"memory": resources["memory"].Capacity}
 	for _, name := range slices.Sorted(maps.Keys(resources)) {
@@ -217,14 +199,14 @@ func (d *drawing) memory(zone int) {
 		case d.ledger.Kubelet.MemoryPolicy != "Static":
 			d.row(name, size(capacity)+", not accounted by zone")
 		default:
-			d.row(name, fmt.Sprintf("[%s] %s of %s free", d.paint(d.bar(zone, name, capacity)), size(amount.Available), size(amount.Allocatable)))
+			d.row(name, fmt.Sprintf("[%s] %s of %s free", d.paint(d.bar(position, name, capacity)), size(amount.Available), size(amount.Allocatable)))
 		}
 	}
 }
 
 // bar shares out what is taken among its holders in proportion, as a block on several zones has no split of its own.
-func (d *drawing) bar(zone int, name string, capacity int64) []byte {
-	amount := d.ledger.Zones[zone].Resources[name]
+func (d *drawing) bar(position int, name string, capacity int64) []byte {
+	amount := d.ledger.Zones[position].Resources[name]
 	cells := func(bytes float64) int { return min(barWidth, int(bytes*barWidth/float64(capacity)+0.5)) }
 	var marks []byte
 	var shares []float64
@@ -232,7 +214,7 @@ func (d *drawing) bar(zone int, name string, capacity int64) []byte {
 	for _, pod := range d.ledger.Pods {
 		for _, c := range pod.Containers {
 			for _, block := range c.Memory {
-				if block.Resource == name && block.Bytes > 0 && in(block.Zones, zone) {
+				if block.Resource == name && block.Bytes > 0 && in(block.Zones, position) {
 					total += float64(block.Bytes) / float64(len(block.Zones))
 					marks, shares = append(marks, d.marks[pod.Key()]), append(shares, total)
 				}
@@ -249,19 +231,19 @@ func (d *drawing) bar(zone int, name string, capacity int64) []byte {
 	return append(bar, slices.Repeat([]byte{free}, barWidth-len(bar))...)
 }
 
-func draName(device policies.Device) string { return device.Driver + " (DRA)" }
+func draName(device input.Device) string { return device.Driver + " (DRA)" }
 
-func (d *drawing) draIn(zone int) []policies.Device {
-	return slices.DeleteFunc(slices.Clone(d.dra), func(device policies.Device) bool {
-		if zone == noZone {
+func (d *drawing) draIn(position int) []input.Device {
+	return slices.DeleteFunc(slices.Clone(d.dra), func(device input.Device) bool {
+		if position == noZone {
 			return len(device.Zones) > 0
 		}
-		return !slices.Contains(device.Zones, nrt.ZoneName(zone))
+		return !slices.Contains(device.Zones, d.ledger.Zones[position].Name)
 	})
 }
 
 // devices draws a mark for each device, by resource or driver.
-func (d *drawing) devices(zone int) {
+func (d *drawing) devices(position int) {
 	holders := map[[3]string]byte{}
 	for _, pod := range d.ledger.Pods {
 		for _, c := range pod.Containers {
@@ -279,11 +261,11 @@ func (d *drawing) devices(zone int) {
 		if device.Unhealthy {
 			mark = unhealthy
 		}
-		if in(device.Zones, zone) {
+		if in(device.Zones, position) {
 			rows[device.Resource] = append(rows[device.Resource], mark)
 		}
 	}
-	for _, device := range d.draIn(zone) {
+	for _, device := range d.draIn(position) {
 		mark := byte(free)
 		if device.Claim != "" {
 			mark = reserved // Until a container has it.
@@ -301,78 +283,30 @@ func (d *drawing) devices(zone int) {
 }
 
 // distances groups the other zones by how far they are, which stays short where a matrix would not.
-func (d *drawing) distances(zone int) {
+func (d *drawing) distances(position int) {
 	at := map[int][]int{}
-	for other, distance := range d.ledger.Zones[zone].Distances {
-		if other != zone {
+	for other, distance := range d.ledger.Zones[position].Distances {
+		if other != position {
 			at[distance] = append(at[distance], other)
 		}
 	}
 	label := "distance"
 	for _, distance := range slices.Sorted(maps.Keys(at)) {
-		d.row(label, fmt.Sprintf("%d to %s", distance, zoneRanges(at[distance])))
+		figure := strconv.Itoa(distance)
+		if distance == 0 {
+			figure = "unknown"
+		}
+		d.row(label, figure+" to "+d.zoneRanges(at[distance]))
 		label = ""
 	}
 }
 
 // zoneRanges spells zones as "node-1,4..7".
-func zoneRanges(zones []int) string {
-	return "node-" + strings.ReplaceAll(cpuset.New(zones...).String(), "-", "..")
-}
-
-// holders lists the containers that have something in a zone.
-func (d *drawing) holders(zone int) {
-	var marks []byte
-	var owners, holdings []string
-	width := 0
-	for _, pod := range d.ledger.Pods {
-		for _, c := range pod.Containers {
-			if held := d.heldIn(c, zone); len(held) > 0 {
-				owner := text.Printable(strings.TrimSuffix(pod.Key()+"/"+c.Name, "/"))
-				if c.Init {
-					owner += " (init)"
-				}
-				marks, owners, holdings = append(marks, d.marks[pod.Key()]), append(owners, owner), append(holdings, strings.Join(held, ", "))
-				width = max(width, len(owner))
-			}
-		}
+func (d *drawing) zoneRanges(positions []int) string {
+	var numbers []int
+	for _, position := range positions {
+		number, _ := strconv.Atoi(strings.TrimPrefix(d.ledger.Zones[position].Name, "node-")) // Every name has this form.
+		numbers = append(numbers, number)
 	}
-	for i, owner := range owners {
-		fmt.Fprintf(d, "  %s  %-*s  %s\n", d.paint(marks[i:i+1]), width, owner, text.Printable(holdings[i]))
-	}
-}
-
-func (d *drawing) heldIn(c nrt.Container, zone int) []string {
-	var held []string
-	if zone != noZone && len(c.CPUs) > 0 {
-		if cpus := cpuset.New(c.CPUs...).Intersection(cpuset.New(d.ledger.Zones[zone].CPUs...)); !cpus.IsEmpty() {
-			held = append(held, "cpu "+cpus.String())
-		}
-	}
-	for _, block := range c.Memory {
-		if block.Bytes > 0 && in(block.Zones, zone) {
-			entry := block.Resource + " " + nrt.Readable(nrt.Quantity(block.Resource, block.Bytes))
-			if len(block.Zones) > 1 {
-				entry += " across " + zoneRanges(block.Zones)
-			}
-			held = append(held, entry)
-		}
-	}
-	counts := map[string]int{}
-	for _, device := range c.Devices {
-		if in(device.Zones, zone) {
-			counts[device.Resource]++
-		}
-	}
-	for _, claimed := range c.Claimed {
-		if slices.ContainsFunc(d.draIn(zone), func(device policies.Device) bool {
-			return claimed.Driver == device.Driver && claimed.Pool == device.Pool && claimed.Device == device.ID
-		}) {
-			counts[claimed.Driver]++
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		held = append(held, fmt.Sprint(name, " ", counts[name]))
-	}
-	return held
+	return "node-" + strings.ReplaceAll(cpuset.New(numbers...).String(), "-", "..")
 }

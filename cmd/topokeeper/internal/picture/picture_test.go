@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/topokeeper/topokeeper/internal/ledgertest"
+	"github.com/topokeeper/topokeeper/test/ledgertest"
 )
 
 func TestCrowdedMachineStaysLegible(t *testing.T) {
@@ -14,7 +14,7 @@ func TestCrowdedMachineStaysLegible(t *testing.T) {
 	for i := range 120 {
 		node.Hold(fmt.Sprint("ns/pod-", i), 4, ledgertest.Gi, 1, i%4)
 	}
-	plain, coloured := Draw(node.Ledger, nil, false), Draw(node.Ledger, nil, true)
+	plain, coloured := Draw(node.Ledger, nil, nil, false), Draw(node.Ledger, nil, nil, true)
 	for line := range strings.SplitSeq(plain, "\n") {
 		if len(line) > 80 || strings.ContainsFunc(line, func(r rune) bool { return r < ' ' || r > '~' }) {
 			t.Errorf("not a line of plain ASCII within 80 columns: %q", line)

@@ -1,26 +1,26 @@
-package main
+package top
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/text"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // widestBar is a bar's width when there is room.
 const widestBar = 5
 
-// table prints a row for each container, with bars of the given width.
-func (v topView) table(w io.Writer, width int) error {
+// rows has a row for each container, with bars of the given width.
+func (v view) rows(width int) [][]string {
 	type row struct {
-		node *topNode
+		node *nodeReport
 		query.ContainerUsage
 	}
 	var all []row
@@ -33,7 +33,7 @@ func (v topView) table(w io.Writer, width int) error {
 
 	rows := [][]string{{"NODE", "CONTAINER", "LOCAL", "CORES", "CPU BY ZONE", "MEMORY", "MEMORY BY ZONE", "MOVES"}}
 	for _, c := range all {
-		var l policies.Locality
+		var l input.Locality
 		if c.Locality != nil {
 			l = *c.Locality
 		}
@@ -53,12 +53,12 @@ func (v topView) table(w io.Writer, width int) error {
 		name := strings.TrimLeft(c.Namespace+"/"+c.Pod+"/"+c.Name, "/")
 		rows = append(rows, []string{c.node.Node, name, local, cores, zoneBars(c.node.Zones, l.CPU, width), memory, zoneBars(c.node.Zones, l.Memory, width), moves})
 	}
-	if len(v.nodes)+len(v.failures) == 1 {
+	if len(v.nodes)+len(v.failures) == 1 && !v.wide {
 		for i := range rows {
 			rows[i] = rows[i][1:]
 		}
 	}
-	return printTable(w, rows)
+	return rows
 }
 
 // zoneBars draws each zone's share, to an eighth of a cell.
@@ -80,7 +80,7 @@ func zoneBars(zones []query.ZoneUsage, shares map[string]float64, width int) str
 func mebibytes(bytes int64) string { return fmt.Sprintf("%.0fMi", math.Ceil(float64(bytes)/(1<<20))) }
 
 // notes says why figures are missing, and where hugepages are.
-func (v topView) notes() (notes []string) {
+func (v view) notes() (notes []string) {
 	for _, node := range v.nodes {
 		if !node.EBPF.OK {
 			notes = append(notes, fmt.Sprintf("%s: eBPF: %s", node.Node, node.EBPF.Detail))
@@ -88,8 +88,12 @@ func (v topView) notes() (notes []string) {
 		for _, zone := range node.Zones {
 			for _, pages := range zone.Hugepages {
 				if pages.Missing != nil && *pages.Missing > 0 {
-					notes = append(notes, fmt.Sprintf("%s: %s has %s less of %s free than the kubelet believes; look for a user of hugepages outside Kubernetes",
-						node.Node, zone.Name, mebibytes(*pages.Missing), pages.Resource))
+					cause := "look for a user of hugepages outside Kubernetes"
+					if len(pages.Unpinned) > 0 {
+						cause = "it does not count those of " + output.Some(pages.Unpinned, 3) + ", as it charges only Guaranteed pods to a zone"
+					}
+					notes = append(notes, fmt.Sprintf("%s: %s has %s less of %s free than the kubelet believes; %s",
+						node.Node, zone.Name, mebibytes(*pages.Missing), pages.Resource, cause))
 				}
 			}
 		}
@@ -97,21 +101,12 @@ func (v topView) notes() (notes []string) {
 	return notes
 }
 
-func printTopNotes(w io.Writer, notes []string) error {
-	for _, note := range notes {
-		if _, err := fmt.Fprintln(w, text.Printable(note)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // screen returns the lines that fit a terminal. Bars narrow before anything is cut off.
-func (v topView) screen(width, height int) []string {
+func (v view) screen(width, height int) []string {
 	var lines []string
 	for bar := widestBar; bar > 0; bar-- {
 		var table strings.Builder
-		_ = v.table(&table, bar) // A Builder takes everything.
+		_ = output.Table(&table, v.rows(bar)) // A Builder takes everything.
 		lines = strings.Split(strings.TrimSuffix(table.String(), "\n"), "\n")
 		if utf8.RuneCountInString(lines[0]) <= width {
 			break

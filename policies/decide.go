@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/topokeeper/topokeeper/internal/objects"
 	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/policies/internal/config"
 	"github.com/topokeeper/topokeeper/policies/internal/erase"
@@ -71,6 +72,9 @@ func (e *Engine) decide(ctx context.Context, r Request, update bool) Decision {
 	if update && len(d.Result.Findings) > 0 {
 		e.dropExistingFindings(ctx, r, &d.Result)
 	}
+	if d.Result.Action == Deny {
+		e.lowerGuessedDenials(ctx, r, &d.Result)
+	}
 	if !r.Trial {
 		e.denials.note(d)
 		e.metrics.decided(r.Input.At, d.Result, time.Since(start))
@@ -80,18 +84,27 @@ func (e *Engine) decide(ctx context.Context, r Request, update bool) Decision {
 
 // dropExistingFindings removes the findings that the old object would get if it were created.
 func (e *Engine) dropExistingFindings(ctx context.Context, r Request, result *Result) {
-	in := r.Input
-	old := Cluster{Version: in.KubernetesVersion, Gates: in.Gates}.Input(in.At, in.OldObject, nil)
-	if in.Context != nil {
-		// The devices are the new object's.
-		old.Context = &Context{Topologies: in.Context.Topologies}
-	}
-	r.Input, r.Findings = old, nil
+	r.Input, r.Findings = objects.Previous(r.Input), nil
 	before := e.evaluate(ctx, r).Result
-	result.Keep(func(f Finding) bool {
-		void := slices.ContainsFunc(result.Void, func(v Void) bool { return v.Rule == f.Rule })
-		return void || !slices.Contains(before.Findings, f)
-	})
+	result.Keep(func(f Finding) bool { return isVoid(*result, f.Rule) || !slices.Contains(before.Findings, f) })
+}
+
+// lowerGuessedDenials turns a denial into a warning if it rests on a pod template that was found only by its shape.
+func (e *Engine) lowerGuessedDenials(ctx context.Context, r Request, result *Result) {
+	if r.Input, r.Trial = objects.WithoutGuesses(r.Input), true; r.Input == nil {
+		return
+	}
+	certain := e.evaluate(ctx, r).Result
+	for i, f := range result.Findings {
+		if f.Action == Deny && !isVoid(*result, f.Rule) && !isVoid(certain, f.Rule) && !slices.Contains(certain.Findings, f) {
+			result.Findings[i].Action = Warn
+		}
+	}
+	result.SetAction()
+}
+
+func isVoid(result Result, rule string) bool {
+	return slices.ContainsFunc(result.Void, func(v Void) bool { return v.Rule == rule })
 }
 
 // evaluate runs the rules once, and gives each message its action.
@@ -145,7 +158,7 @@ func (e *Engine) evaluate(ctx context.Context, r Request) Decision {
 			result.Findings[i].Action = DryRun
 		}
 	}
-	result.Keep(func(Finding) bool { return true })
+	result.SetAction()
 	slices.SortStableFunc(result.Findings, func(a, b Finding) int { return cmp.Compare(a.Rule, b.Rule) })
 	slices.SortFunc(result.Void, func(a, b Void) int { return cmp.Compare(a.Rule, b.Rule) })
 	return Decision{ID: uuid.NewString(), Time: r.Time, Revision: set.Revision, Input: in, Result: result}

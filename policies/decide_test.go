@@ -200,10 +200,10 @@ func TestARuleThatOverrunsIsVoidThenSuspended(t *testing.T) {
 		wantVerdict(t, Result{Action: Deny, Findings: []Finding{{Rule: "b", Action: Deny, Message: "d"}}, Void: []Void{{Rule: "a", Reason: reason}}}, e.Decide(t.Context(), in))
 	}
 	err := testutil.GatherAndCompare(registry, strings.NewReader(`
-# HELP topokeeper_policy_rule_suspended Present while a rule is suspended for overrunning.
+# HELP topokeeper_policy_rule_suspended 1, present while a rule is suspended for all pods because it kept overrunning.
 # TYPE topokeeper_policy_rule_suspended gauge
 topokeeper_policy_rule_suspended{rule="a"} 1
-# HELP topokeeper_policy_voids_total Times that a rule gave no answer.
+# HELP topokeeper_policy_voids_total Times that a rule gave no answer, by cause: error, overrun or suspended.
 # TYPE topokeeper_policy_voids_total counter
 topokeeper_policy_voids_total{cause="overrun",rule="a"} 3
 topokeeper_policy_voids_total{cause="suspended",rule="a"} 1

@@ -170,9 +170,11 @@ func BenchmarkLoad(b *testing.B) {
 }
 
 func BenchmarkDecide(b *testing.B) {
-	e := mustLoadPolicy(b, Options{Timeout: DefaultTimeout})
+	builtin := mustLoadPolicy(b, Options{Timeout: DefaultTimeout})
+	own := mustLoadPolicy(b, Options{Timeout: DefaultTimeout, PolicyDir: "examples/gpu-near-nic"})
 	for name, change := range map[string]func(*Input){
-		"pinned": func(*Input) {},
+		"pinned":   func(*Input) {},
+		"own rule": func(*Input) {},
 		"shared": func(in *Input) {
 			in.Container = &Container{Name: "main", Exclusive: new(false), Devices: []Device{}, CPUZones: []string{"node-0", "node-1"}, MemoryZones: []string{"node-0", "node-1"}}
 			for cpu := range 512 {
@@ -186,8 +188,10 @@ func BenchmarkDecide(b *testing.B) {
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
-			in := alignedInput()
-			change(in)
+			e, in := builtin, alignedInput()
+			if change(in); name == "own rule" {
+				e = own
+			}
 			b.ReportAllocs()
 			var took []time.Duration
 			for b.Loop() {

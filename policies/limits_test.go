@@ -64,7 +64,7 @@ func TestFunctionsThatParseHaveLimits(t *testing.T) {
 		in.Pod.Annotations[tc.key] = tc.value
 		got := e.Decide(t.Context(), in).Result
 		if tc.void == "" && got.Action != Warn || tc.void != "" && (len(got.Void) != 1 || !strings.Contains(got.Void[0].Reason, tc.void)) {
-			t.Errorf("%s %.20q: got %+v, want the void %q", tc.key, tc.value, got, tc.void)
+			t.Errorf("%s %.20q: got %.300v, want the void %q", tc.key, tc.value, got, tc.void)
 		}
 	}
 }

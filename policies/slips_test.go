@@ -18,8 +18,8 @@ func TestASlipLoadsAndWarns(t *testing.T) {
 		warning             string
 		container, manifest Action
 	}{
-		"noat":          {"r.rego:1: rule needs-owner has no custom.at and reads only input.pod, so it does not run at cli or webhook; put `# METADATA` and `# custom: {at: {node: deny, audit: deny}}`", Deny, Allow},
-		"everywhere":    {"team.rego:1: rule team has no custom.at and reads only input.object, so it does not run at audit or node", Allow, Deny},
+		"noat":          {"r.rego:1: rule needs-owner has no custom.at and reads only input.pod, so it does not run at webhook or cli; put `# METADATA` and `# custom: {at: {node: deny, audit: deny}}`", Deny, Allow},
+		"everywhere":    {"team.rego:1: rule team has no custom.at and reads only input.object, so it does not run at node or audit", Allow, Deny},
 		"wrongpoint":    {"r.rego:1: rule no-pin reads only input.container, so it never runs; change custom.at to {node: deny, audit: deny}", Allow, Allow},
 		"metadata-typo": {`r.rego:3: points under "at" are not read`, Deny, Allow},
 		"suffix":        {"team.rego:3: deny_no_team in package main never runs; call it deny, in a package topokeeper.rules.<name>", Allow, Allow},

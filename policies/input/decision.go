@@ -53,6 +53,11 @@ type Result struct {
 // Keep removes the findings for which keep is false, and sets the action by those that are left.
 func (r *Result) Keep(keep func(Finding) bool) {
 	r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return !keep(f) })
+	r.SetAction()
+}
+
+// SetAction sets the action by the findings.
+func (r *Result) SetAction() {
 	r.Action = Allow
 	for _, action := range []Action{Off, DryRun, Warn, Deny} {
 		if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Action == action }) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -149,6 +150,9 @@ func scalar(n *yaml.Node) (*ast.Term, error) {
 	err := n.Decode(&decoded)
 	if i, ok := decoded.(int); ok {
 		return ast.InternedTerm(i), nil
+	}
+	if f, ok := decoded.(float64); ok && (math.IsInf(f, 0) || math.IsNaN(f)) {
+		err = fmt.Errorf("JSON has no number %s; put it in quotes", n.Value)
 	}
 	if err := cmp.Or(err, util.RoundTrip(&decoded)); err != nil {
 		return nil, fmt.Errorf("line %d: %w", n.Line, err)

@@ -42,6 +42,7 @@ func init() {
 	for _, builtin := range ast.DefaultBuiltins {
 		for prefix, limit := range maxParsedBytes {
 			if strings.HasPrefix(builtin.Name, prefix) {
+				builtin.CanSkipBctx = false // Otherwise OPA passes no context.
 				topdown.RegisterBuiltinFunc(builtin.Name, limited(builtin, limit, topdown.GetBuiltin(builtin.Name)))
 			}
 		}

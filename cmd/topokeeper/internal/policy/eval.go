@@ -172,7 +172,7 @@ func (e *Eval) judge(ctx context.Context, engine *policies.Engine, rules map[str
 	result := engine.Judge(ctx, policies.Request{Input: created, Trial: true, Only: atNode}).Result
 	audit := engine.Judge(ctx, policies.Request{Input: in, Trial: true, Only: func(id string) bool { return rules[id].ID != "" && !atNode(id) }}).Result
 	result.Findings, result.Void = append(result.Findings, audit.Findings...), append(result.Void, audit.Void...)
-	result.Keep(func(input.Finding) bool { return true })
+	result.SetAction()
 	return result
 }
 

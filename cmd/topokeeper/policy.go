@@ -7,11 +7,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/policy"
-	"github.com/topokeeper/topokeeper/policies"
 )
-
-// policyFlags serves the commands that do not use policy.Flags yet.
-func policyFlags(cmd *cobra.Command) *policies.Options { return &policy.Flags(cmd).Options }
 
 func policyCommand() *cobra.Command {
 	cmd := &cobra.Command{

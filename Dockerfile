@@ -12,6 +12,7 @@ RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH \
     go build -tags grpcnotrace -trimpath -ldflags "-s -w -X main.stampedVersion=$VERSION" -o /topokeeper ./cmd/topokeeper
 
 FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 COPY --from=build /topokeeper /usr/local/bin/topokeeper
 ENV PATH=/usr/local/bin
 USER 65532:65532

@@ -1,7 +1,6 @@
 //go:build integration && linux
 
-// Package install tests the program as `go install` builds it: from a module that holds only
-// what is committed, and with no help from the Makefile.
+// Package install tests each way in which the program is shipped: `go install`, the Dockerfile and `make dist`.
 package install
 
 import (
@@ -18,6 +17,16 @@ const (
 	tag    = "v0.99.0"
 )
 
+// checkout is absolute, as the tests work in directories of their own.
+var checkout, _ = filepath.Abs("../../..")
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func run(t *testing.T, program string, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
@@ -30,11 +39,8 @@ func run(t *testing.T, program string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
+// The module holds only what would be committed, and the Makefile has no part in the build.
 func TestGoInstall(t *testing.T) {
-	checkout, err := filepath.Abs("../../..")
-	if err != nil {
-		t.Fatal(err)
-	}
 	dir := t.TempDir()
 	t.Chdir(dir)
 	origin := filepath.Join(dir, "origin.git")
@@ -61,7 +67,12 @@ func TestGoInstall(t *testing.T) {
 	}
 
 	run(t, "go", "install", module+"/cmd/topokeeper@"+tag)
+	requireWorks(t)
+}
 
+// requireWorks runs the topokeeper of the working directory, which is outside the checkout.
+func requireWorks(t *testing.T) {
+	t.Helper()
 	if got := run(t, "./topokeeper", "version"); !strings.HasPrefix(got, "topokeeper "+tag+" ") {
 		t.Errorf("version printed %q, want %s", got, tag)
 	}
@@ -73,7 +84,7 @@ func TestGoInstall(t *testing.T) {
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	t.Setenv("NODE_ADDRESS", "")
 	got := run(t, "./topokeeper", "agent", "--oneshot", "--no-publish", "-o=yaml", "--state-dir=state", "--listen=127.0.0.1:0", "--ebpf=false",
-		"--podresources-socket="+filepath.Join(dir, "none.sock"), "--kubelet-state-dir=", "--nri-socket=", "--cri-socket=")
+		"--podresources-socket="+filepath.Join(t.TempDir(), "none.sock"), "--kubelet-state-dir=", "--nri-socket=", "--cri-socket=")
 	if !strings.Contains(got, "NodeResourceTopology") || !strings.Contains(got, "node-0") {
 		t.Errorf("the agent printed no zones:\n%s", got)
 	}

@@ -1,6 +1,6 @@
 //go:build integration
 
-// Package chart tests what the Helm chart renders. It needs helm and promtool.
+// Package chart tests what the Helm chart renders. It needs helm, kubectl and promtool.
 package chart
 
 import (
@@ -67,6 +67,11 @@ func renderAs(t *testing.T, release, values string) objects {
 	if err != nil {
 		t.Fatalf("helm template: %v\n%s", err, out)
 	}
+	return parse(t, out)
+}
+
+func parse(t *testing.T, out []byte) objects {
+	t.Helper()
 	rendered := objects{}
 	for reader := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(out))); ; {
 		document, err := reader.Read()

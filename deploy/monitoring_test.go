@@ -39,7 +39,9 @@ func declaredMetrics(t *testing.T) map[string]bool {
 			}
 			if start := prefix.FindStringSubmatch(source); start != nil {
 				for _, match := range rest.FindAllStringSubmatch(source, -1) {
-					names[start[1]+match[1]] = true
+					if !strings.HasPrefix(match[1], "topokeeper_") {
+						names[start[1]+match[1]] = true
+					}
 				}
 			}
 			return nil
@@ -63,6 +65,16 @@ func TestMonitoringUsesOnlyMetricsThatExist(t *testing.T) {
 			if !declared[histogramSeries.Replace(name)] {
 				t.Errorf("%s uses %s, which the program does not declare", file, name)
 			}
+		}
+	}
+}
+
+// That page is generated from registries, so this shows that its generator knows them all.
+func TestEveryMetricIsOnTheMetricsPage(t *testing.T) {
+	page := readText(t, "../docs/metrics.md")
+	for name := range declaredMetrics(t) {
+		if !strings.Contains(page, "`"+name+"`") {
+			t.Errorf("metrics.md lacks %s", name)
 		}
 	}
 }

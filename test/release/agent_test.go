@@ -159,7 +159,7 @@ func TestRunningAgent(t *testing.T) {
 	a := runScenario(t, api)
 
 	t.Run("object", func(t *testing.T) { testObject(t, api) })
-	t.Run("metrics", func(t *testing.T) { testMetrics(t, a, api) })
+	t.Run("metrics", func(t *testing.T) { testMetrics(t, a) })
 	t.Run("routes", func(t *testing.T) {
 		today := facts{}
 		for _, route := range []string{"/v1/status", "/v1/locality", "/v1/decisions"} {

@@ -1,66 +1,77 @@
+# docs/values.md is generated from this file: a value's description is the comment above it.
+
 image:
-  # `make image` builds this one. On a real cluster, push it and name your copy here.
+  # The image of all pods. `make image` builds this one; on a real cluster, push it and name your copy here.
   repository: localhost/topokeeper
+  # The image's tag.
   tag: dev
-  # sha256:..., used in place of the tag.
+  # A digest, `sha256:...`, to use in place of the tag.
   digest: ""
+  # When the nodes pull the image.
   pullPolicy: IfNotPresent
-  # Names of Secrets in the release's namespace.
+  # The names of Secrets, in the release's namespace, with the registry's credentials.
   pullSecrets: []
 
-# containerd, k3s, rke2, crio, eks, bottlerocket, gke, aks, talos or openshift.
-# It chooses the defaults of cri.socket, the kubelet's files and agent.seLinuxOptions: see files/platforms.yaml.
+# The kind of nodes: containerd, k3s, rke2, crio, eks, bottlerocket, gke, aks, talos or openshift.
+# It chooses the defaults of cri.socket, the kubelet's files and agent.seLinuxOptions.
 platform: containerd
 
 crd:
   # Install the NodeResourceTopology CRD, unless something else already has. Uninstalling keeps it.
   install: true
 
-# false computes each node's object and writes none, so that another exporter can stay in charge.
+# Write each node's NodeResourceTopology. With false the agents only compute it, so that another exporter can stay in charge.
 publish: true
 
-# position names the zones node-0, node-1 and so on, as scheduler-plugins needs. kernel names them by the kernel's IDs,
+# `position` names the zones node-0, node-1 and so on, as scheduler-plugins needs. `kernel` names them by the kernel's IDs,
 # as KAI Scheduler needs where those have gaps.
 zoneNames: position
 
-# The --config of the agent, the webhook and the guard. Changes apply without a restart.
+# The configuration file of the agent, the webhook and the guard. Changes apply without a restart.
 config: {}
 #  excludeList: {"*": [example.com/fpga]}
 #  rules: {cpus-span-zones: {action: deny}}
 
-# File names and their Rego. Changes apply without a restart.
+# Your own rules, as a map from file name to Rego. Changes apply without a restart.
 policies: {}
 
-# ConfigMaps of your own, in the release's namespace, in place of the two values above.
 existingConfig:
+  # A ConfigMap of your own, in the release's namespace, to use in place of `config`.
   name: ""
+  # The key in it that holds the file.
   key: config.yaml
 existingPolicies:
+  # A ConfigMap of your own, in the release's namespace, to use in place of `policies`.
   name: ""
 
 # OPA's own configuration, for bundles and decision-log sinks. It is kept in a Secret, as it can hold credentials.
 opaConfig: {}
 existingOPAConfig:
+  # A Secret of your own, in the release's namespace, to use in place of `opaConfig`.
   name: ""
+  # The key in it that holds the file.
   key: opa.yaml
 
-# Empty leaves each at the program's default.
+# How long the rules may take for one decision, such as 200ms. Empty means the default of --policy-timeout.
 policyTimeout: ""
 decisionLog:
+  # The size at which each log drops its oldest decisions. Empty means the default of --decision-log-size.
   size: ""
+  # How long decisions are kept. Empty means the default of --decision-log-age.
   age: ""
 
 kubelet:
   # The kubelet's --root-dir on the node.
   dir: /var/lib/kubelet
-  # Mount all of it, read-only, for the kubelet's checkpoints, certificate and config.yaml.
+  # Mount all of that directory, read-only, for the kubelet's checkpoints, certificate and config.yaml.
   # It also holds every pod's secrets. With false, only its pod-resources directory is mounted.
   mountDir: true
   # Where to read the kubelet's configuration. Empty means its configz endpoint.
   configURI: ""
-  # The kubelet's --config and --config-dir on the node, which are read where configz cannot be, as before 1.33.
-  # Empty means the platform's, or else config.yaml in dir. The file's whole directory is mounted, read-only.
+  # The kubelet's --config on the node. The agent reads it where configz is refused, as it is before 1.33.
+  # Empty means the platform's, or else config.yaml in kubelet.dir. The file's whole directory is mounted, read-only.
   configFile: ""
+  # The kubelet's --config-dir on the node. Empty means the platform's, if it has one.
   configDir: ""
   # A file on the node with the CA of the kubelet's serving certificate. Empty means the platform's, if it has one.
   caFile: ""
@@ -70,27 +81,28 @@ kubelet:
   devicePluginsDir: /var/lib/kubelet/device-plugins
 
 nri:
-  # Checks containers before they are created.
+  # Check containers before they are created.
   enabled: true
+  # The runtime's NRI socket on the node.
   socket: /var/run/nri/nri.sock
-  # The runtime's tolerate_missing_plugins_annotation. It lets our own pods start while the agent is a required plugin.
+  # The runtime's tolerate_missing_plugins_annotation. It lets the chart's own pods start while the agent is a required plugin.
   tolerationAnnotation: tolerate-missing-nri-plugins.noderesource.dev
 
 cri:
-  # Lists containers, also where NRI is off.
+  # List containers through the runtime's CRI socket. That also works where NRI is off.
   enabled: true
-  # Empty means the platform's.
+  # That socket on the node. Empty means the platform's.
   socket: ""
 
 ebpf:
-  # Counts CPU time and migrations by zone. It adds the capabilities BPF and PERFMON, and needs NRI or CRI.
+  # Count CPU time and migrations by zone. It adds the capabilities BPF and PERFMON, and needs NRI or CRI.
   enabled: true
 
 agent:
   # The node's directory for the decision log and the last good policies. It outlives the pod and the release.
   stateDir: /var/lib/topokeeper
+  # The agent's requests and limits. Set no CPU limit: a throttled agent would delay every container start.
   resources:
-    # No CPU limit: a throttled agent would delay every container start.
     requests: {cpu: 50m, memory: 80Mi}
     limits: {memory: 256Mi}
   priorityClassName: system-node-critical
@@ -102,7 +114,7 @@ agent:
   surge: true
   # How many nodes are upgraded at a time. Without surge, they have no agent meanwhile.
   maxUnavailable: 1
-  # The right to evict pods comes with `onDeny: evict` in config. Set this where that is in existingConfig instead.
+  # Grant the right to evict pods. `onDeny: evict` in `config` grants it too, so set this only with existingConfig.
   allowEviction: false
   # Let each agent change only its own node's object, by a ValidatingAdmissionPolicy. It has no effect before 1.30.
   ownNodeOnly: true
@@ -116,12 +128,15 @@ agent:
   extraVolumeMounts: []
 
 webhook:
+  # Run the webhook, which applies the rules to workloads and claims as the API server admits them.
   enabled: false
+  # How many pods serve it.
   replicas: 2
   # Ignore lets a request through when the webhook does not answer; Fail refuses it.
   failurePolicy: Ignore
+  # How long the API server waits for an answer.
   timeoutSeconds: 3
-  # The release's own namespace is always skipped as well.
+  # Namespaces whose objects are not judged. The release's own is always skipped as well.
   skipNamespaces: [kube-system]
   # More kinds for your own rules, as the rules of a ValidatingWebhookConfiguration.
   extraRules: []
@@ -132,9 +147,9 @@ webhook:
   # Also judge `kubectl scale` and autoscalers. It grants the right to read the workloads that they scale.
   judgeScale: false
   certManager:
-    # With false the chart makes the certificate, and keeps it across upgrades.
+    # Have cert-manager issue the certificate. With false the chart makes one, and keeps it across upgrades.
     enabled: false
-    # Empty means a self-signed Issuer of the chart's own.
+    # The issuer to ask. Empty means a self-signed Issuer of the chart's own.
     issuerRef: {}
   resources:
     requests: {cpu: 50m, memory: 80Mi}
@@ -150,20 +165,21 @@ webhook:
   extraVolumes: []
   extraVolumeMounts: []
 
-# Keeps the scheduler from binding a pod to a node whose kubelet would reject it. It needs publish.
 guard:
+  # Run the guard, which keeps the scheduler from binding a pod to a node whose kubelet would reject it. It needs `publish`.
   enabled: false
-  # enforce refuses bindings. dryrun records what it would have refused, and changes nothing.
+  # `enforce` refuses bindings. `dryrun` records what it would have refused, and changes nothing.
   mode: enforce
   # The key of a taint that you put on new nodes. The guard lifts it once the node's agent has published.
   startupTaint: ""
   # A label selector, such as team=batch, for namespaces whose pods are not checked for fit. Rules still apply to them.
   skipFitNamespaceSelector: ""
-  # One replica decides, and the others forward to it.
+  # How many pods run it. One of them decides, and the others forward to it.
   replicas: 2
-  # As for the webhook.
   certManager:
+    # Have cert-manager issue the certificate. With false the chart makes one, and keeps it across upgrades.
     enabled: false
+    # The issuer to ask. Empty means a self-signed Issuer of the chart's own.
     issuerRef: {}
   resources:
     requests: {cpu: 100m, memory: 128Mi}
@@ -187,16 +203,21 @@ cleanup:
   # After an uninstall, delete the objects that the agents published.
   enabled: true
 
-# These need the Prometheus operator. Its Prometheus usually selects them by a label.
 podMonitor:
+  # Create a PodMonitor for all the pods. It needs the Prometheus operator.
   enabled: false
+  # How often they are scraped.
   interval: 30s
+  # The labels by which your Prometheus selects PodMonitors.
   labels: {}
 prometheusRule:
+  # Create a PrometheusRule with the alerts. It needs the Prometheus operator.
   enabled: false
+  # The labels by which your Prometheus selects rules.
   labels: {}
 
-# A ConfigMap that Grafana's sidecar finds by these labels.
 dashboard:
+  # Create a ConfigMap with the Grafana dashboard.
   enabled: false
+  # The labels by which Grafana's sidecar finds it.
   labels: {grafana_dashboard: "1"}

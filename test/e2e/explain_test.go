@@ -39,7 +39,9 @@ var kubeletSetups = []struct {
 	{"restricted", "container", true},
 }
 
-func TestExplain(t *testing.T) {
+// startDevicePlugin gives each zone four GPUs until the test ends.
+func startDevicePlugin(t *testing.T) {
+	t.Helper()
 	copyToNode(t, buildProgram(t, "./test/deviceplugin"), "/bin/deviceplugin")
 	pid := onNode(t, "setsid deviceplugin >/share/deviceplugin.log 2>&1 & echo $!")
 	t.Cleanup(func() {
@@ -47,6 +49,10 @@ func TestExplain(t *testing.T) {
 		awaitAvailable(t, labGPU)
 	})
 	awaitGPUs(t)
+}
+
+func TestExplain(t *testing.T) {
+	startDevicePlugin(t)
 	t.Run("split GPUs", testSplitGPUs)
 
 	setups, count := kubeletSetups[:1], 8

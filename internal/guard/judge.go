@@ -110,8 +110,8 @@ func (c *cluster) judgeLocked(b *binding, now time.Time) verdict {
 		v.unknown = unknownUnmodelled // It takes its turn, as it could displace another pod, but is never refused.
 	case v.busyWith != "":
 		v.cause = causeBusy
-	case n.displacesNominee(b.object, v.room, after):
-		v.cause, v.busyWith = causeBusy, "what is left is kept for a waiting pod of higher priority"
+	case c.displacesNomineeLocked(n, b.object, v.room, after):
+		v.cause, v.busyWith = causeBusy, "what is left is kept for a pod that has been waiting"
 	}
 	return v
 }
@@ -133,11 +133,13 @@ func (c *cluster) busyLocked(b *binding, n *node, outstanding []*pod, now time.T
 	return ""
 }
 
-// displacesNominee says whether a pod of higher priority that is on its way here fits before, and not after.
-// The scheduler keeps only the node's totals for a nominated pod, and not a zone.
-func (n *node) displacesNominee(object *corev1.Pod, before, after *nrt.Room) bool {
+// displacesNomineeLocked says whether another pod that is on its way here, and whose priority is not lower, fits before and not after.
+// The scheduler keeps only the node's totals for a nominated pod, and not a zone. The first nominee is never displaced
+// and displaces no other, as the plan has placed them in that order.
+func (c *cluster) displacesNomineeLocked(n *node, object *corev1.Pod, before, after *nrt.Room) bool {
 	for _, nominee := range n.nominees {
-		if priorityOf(nominee) <= priorityOf(object) {
+		current := c.pods[nominee.Namespace+"/"+nominee.Name] // It may have been bound since the last plan.
+		if current == nil || current.unbound == nil || nominee.UID == object.UID || priorityOf(nominee) < priorityOf(object) {
 			continue
 		}
 		if _, before = before.Place(nominee, nil); before == nil {

@@ -74,32 +74,43 @@ func (c Cgroup) Cpuset() (cpus, mems []int, err error) {
 // where the kernel does not account for them by zone.
 func (c Cgroup) Memory(hugepageSizes []int64) (map[int]int64, error) {
 	bytes := map[int]int64{}
-	add := func(file string, unit int64, rows ...string) error {
-		_, err := readParsed(file, func(data string) (struct{}, error) {
-			return struct{}{}, cgroup.AddNUMAStat(bytes, data, unit, rows...)
-		})
-		return err
-	}
 	var err error
 	if c.fs.v2 {
-		err = add(filepath.Join(c.fs.root, c.path, "memory.numa_stat"), 1, "anon", "file")
+		err = addNUMAStat(bytes, filepath.Join(c.fs.root, c.path, "memory.numa_stat"), 1, "anon", "file")
 	} else {
-		err = add(filepath.Join(c.fs.root, "memory", c.path, "memory.numa_stat"), int64(os.Getpagesize()), "hierarchical_total")
+		err = addNUMAStat(bytes, filepath.Join(c.fs.root, "memory", c.path, "memory.numa_stat"), int64(os.Getpagesize()), "hierarchical_total")
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, size := range hugepageSizes {
-		file := "hugetlb." + cgroup.SizeName(size) + ".numa_stat"
-		err := add(filepath.Join(c.fs.unified(), c.path, file), 1, "total")
-		if errors.Is(err, fs.ErrNotExist) && !c.fs.v2 {
-			err = add(filepath.Join(c.fs.root, "hugetlb", c.path, file), 1, "hierarchical_total")
-		}
+		pages, err := c.Hugepages(size)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
+		for kernelID, n := range pages {
+			bytes[kernelID] += n
+		}
 	}
 	return bytes, nil
+}
+
+// Hugepages returns the container's hugepages of one size, in bytes by the zone's kernel ID.
+// The error is [fs.ErrNotExist] where the kernel does not account for them by zone.
+func (c Cgroup) Hugepages(size int64) (map[int]int64, error) {
+	bytes, file := map[int]int64{}, "hugetlb."+cgroup.SizeName(size)+".numa_stat"
+	err := addNUMAStat(bytes, filepath.Join(c.fs.unified(), c.path, file), 1, "total")
+	if errors.Is(err, fs.ErrNotExist) && !c.fs.v2 {
+		err = addNUMAStat(bytes, filepath.Join(c.fs.root, "hugetlb", c.path, file), 1, "hierarchical_total")
+	}
+	return bytes, err
+}
+
+func addNUMAStat(bytes map[int]int64, file string, unit int64, rows ...string) error {
+	_, err := readParsed(file, func(data string) (struct{}, error) {
+		return struct{}{}, cgroup.AddNUMAStat(bytes, data, unit, rows...)
+	})
+	return err
 }
 
 // readParsed reads a kernel file and parses it.

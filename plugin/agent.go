@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/topokeeper/topokeeper/hardware"
+	"github.com/topokeeper/topokeeper/internal/history"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/queuedlog"
 	"github.com/topokeeper/topokeeper/internal/wake"
@@ -23,6 +24,7 @@ import (
 	"github.com/topokeeper/topokeeper/plugin/internal/cluster"
 	"github.com/topokeeper/topokeeper/plugin/internal/containers"
 	"github.com/topokeeper/topokeeper/plugin/internal/dra"
+	"github.com/topokeeper/topokeeper/plugin/internal/evict"
 	"github.com/topokeeper/topokeeper/plugin/internal/kubelet"
 	"github.com/topokeeper/topokeeper/plugin/internal/locality"
 	"github.com/topokeeper/topokeeper/plugin/internal/rejected"
@@ -44,6 +46,7 @@ type Agent struct {
 	dra        *dra.Tracker
 	rejected   *rejected.Recorder
 	auditor    *audit.Auditor
+	evictor    *evict.Evictor
 	// publisher is nil if nothing is published.
 	publisher *nrt.Publisher
 	handover  handover
@@ -53,11 +56,16 @@ type Agent struct {
 	current atomic.Pointer[state]
 	// busySince is when the loop began its pass, in Unix nanoseconds, or zero while it waits.
 	busySince atomic.Int64
-	// excluder belongs to the loop.
+	// excluder and history belong to the loop.
 	excluder excluder
+	history  *history.Recorder
 
 	// wake starts a pass of the loop. runtimeEvent does too, and says that the kubelet may follow without a sign.
 	wake, runtimeEvent wake.Signal
+	// denied carries each denied container to the evictor.
+	denied chan *containers.Container
+	// nriAnswered follows each attempt to connect to NRI.
+	nriAnswered wake.Signal
 	// written follows each write of the object.
 	written wake.Signal
 	// Each of these wakes one goroutine that works from the loop's results.
@@ -105,8 +113,8 @@ func start(ctx context.Context, o Options) (*Agent, error) {
 	}
 	a := &Agent{
 		o: o, metrics: newMetrics(o.Metrics), sources: newSources(o),
-		wake: wake.New(), runtimeEvent: wake.New(), written: wake.New(),
-		containersChanged: wake.New(), listContainers: wake.New(), objectChanged: wake.New(),
+		wake: wake.New(), runtimeEvent: wake.New(), written: wake.New(), denied: make(chan *containers.Container, queuedDenials),
+		nriAnswered: wake.New(), containersChanged: wake.New(), listContainers: wake.New(), objectChanged: wake.New(),
 	}
 	first := snapshot.First(&nrt.Reading{Node: o.Node, Machine: machine, KernelZoneNames: o.KernelZoneNames})
 	a.current.Store(&state{Snapshot: first, stale: errStarting})
@@ -117,11 +125,15 @@ func start(ctx context.Context, o Options) (*Agent, error) {
 	if err := a.connect(ctx); err != nil {
 		return nil, err
 	}
-	a.rejected = rejected.New(rejected.Options{Log: o.Log, Metrics: o.Metrics, Event: func(pod *corev1.Pod, reason, message string) {
+	event := func(pod *corev1.Pod, reason, message string) {
 		a.cluster.WarnPod(pod.Namespace, pod.Name, string(pod.UID), reason, message)
-	}})
+	}
+	a.rejected = rejected.New(rejected.Options{Log: o.Log, Metrics: o.Metrics, Event: event})
+	a.history = history.NewRecorder(o.Log)
+	a.evictor = evict.New(evict.Options{Evict: a.cluster.Evict, Event: event, Log: o.Log, Logger: o.Logger, Metrics: o.Metrics})
 	a.locality = locality.Start(ctx, locality.Options{
-		Zones: first.Ledger.Zones, Sysfs: o.Sysfs, Cgroupfs: o.Cgroupfs, EBPF: o.EBPF, Ledger: a.ledger, Logger: o.Logger, Metrics: o.Metrics,
+		Zones: first.Ledger.Zones, Sysfs: o.Sysfs, Cgroupfs: o.Cgroupfs, EBPF: o.EBPF, Logger: o.Logger, Metrics: o.Metrics,
+		Ledger: a.ledger, Unpinned: func(resource string) []string { return a.current.Load().Unpinned(resource) }, TextMetrics: o.TextMetrics,
 	})
 	if o.Metrics != nil {
 		return a, errors.Join(o.Metrics.Register(collector{a}), o.Metrics.Register(rejected.Largest(a.ledger)))
@@ -187,6 +199,7 @@ func (a *Agent) Run(ctx context.Context) {
 	all.Go(func() { a.followPolicy(ctx) })
 	all.Go(func() { a.followContainers(ctx) })
 	all.Go(func() { a.audit(ctx) })
+	all.Go(func() { a.evictDenied(ctx) })
 	a.loop(ctx)
 }
 

@@ -36,6 +36,7 @@ func (a *Agent) takeCharge(ctx context.Context) {
 		spell, stepBack := context.WithCancel(ctx)
 		a.handover.stepBack = stepBack
 		a.handover.inCharge.Store(true)
+		a.wake.Raise() // The history needs its first record.
 		if a.publisher != nil {
 			a.publisher.Run(spell)
 		}

@@ -83,6 +83,7 @@ func (a *Agent) admit(ctx context.Context, c *containers.Container) error {
 	if decision.Result.Action != input.Deny {
 		return nil
 	}
+	a.noteDenial(c)
 	return errors.New(text.Clip("denied by topokeeper: "+strings.Join(denials, "; "), maxDenial))
 }
 

@@ -3,6 +3,7 @@
 package plugin
 
 import (
+	"io"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -31,7 +32,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 			Name: "topokeeper_nri_panics_total", Help: "NRI handlers that panicked and let the request go ahead.",
 		}),
 		writes: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "topokeeper_publish_writes_total", Help: "Writes of the NodeResourceTopology, by result.",
+			Name: "topokeeper_publish_writes_total", Help: "Writes of the NodeResourceTopology, by result: ok or error.",
 		}, []string{"result"}),
 	}
 	m.writes.WithLabelValues("ok")
@@ -47,6 +48,10 @@ func (m *metrics) wrote(took time.Duration, err error) {
 		m.writes.WithLabelValues("ok").Inc()
 	}
 }
+
+// WriteMetrics writes the containers' series in Prometheus's text format. See [Options.TextMetrics].
+// A full node has thousands, and they cost several times as much when they go through a registry.
+func (a *Agent) WriteMetrics(w io.Writer) error { return a.locality.WriteMetrics(w) }
 
 // collector reports on the agent's last snapshot when it is scraped.
 type collector struct{ *Agent }

@@ -83,5 +83,7 @@ func Probe(ctx context.Context, o Options) (*query.Status, error) {
 	case <-time.After(probeTimeout):
 	case <-ctx.Done():
 	}
-	return a.status(), nil
+	status := a.status()
+	status.Running = a.inputs()
+	return status, nil
 }

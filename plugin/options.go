@@ -73,4 +73,6 @@ type Options struct {
 
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
+	// TextMetrics leaves the containers' series out of Metrics. The caller serves them with [Agent.WriteMetrics].
+	TextMetrics bool
 }

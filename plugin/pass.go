@@ -72,6 +72,9 @@ func (a *Agent) pass(ctx context.Context) *state {
 	a.dra.Observe(all)
 	if read.Err == nil && a.o.Log != nil {
 		a.rejected.Observe(next.Ledger, all)
+		if a.handover.inCharge.Load() {
+			a.history.Record(next.Ledger)
+		}
 	}
 	a.sources.set(query.SourcePodResources, "", read.Err)
 	a.sources.set(query.SourceCheckpoints, "", read.CheckpointErr)

@@ -34,6 +34,7 @@ func (a *Agent) serveNRI(ctx context.Context) {
 				a.listContainers.Raise()
 			}
 			a.sources.set(query.SourceNRI, runtime, err)
+			a.nriAnswered.Raise()
 			a.handover.judging.Store(err == nil || errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED))
 		},
 	}
@@ -41,6 +42,14 @@ func (a *Agent) serveNRI(ctx context.Context) {
 }
 
 func (a *Agent) pollCRI(ctx context.Context) {
+	// NRI gives all containers at once. Asking CRI meanwhile would take a call for each, and a second copy of every pod.
+	if a.o.NRISocket != "" {
+		select {
+		case <-ctx.Done():
+		case <-a.nriAnswered:
+		case <-time.After(criAlone):
+		}
+	}
 	refreshed := time.Now()
 	for {
 		// Without NRI, nothing else reports that a cpuset has changed.

@@ -65,11 +65,13 @@ func (a *Agent) status() *query.Status {
 		InformerMode: "Dedicated", Sources: a.allSources(), DRADevices: a.dra.All(s.ZoneName),
 		KubeletRead: s.kubeletRead, PendingKubeletConfig: s.pendingConfig,
 	}
+	running := a.runningByName()
 	if a.o.Engine != nil {
+		status.Denied, status.ResourcesWithoutZone = a.standingDenials(s.Ledger, running), a.o.Engine.ResourcesWithoutZone()
 		policy := a.o.Engine.State()
 		status.InformerMode, status.FingerprintRule, status.Standby = policy.InformerMode, policy.FingerprintRule, !a.handover.inCharge.Load()
 	}
-	for _, c := range a.runningByName() {
+	for _, c := range running {
 		in, live := a.runningInput(s.Snapshot, c)
 		status.Containers = append(status.Containers, query.Container{Namespace: c.Pod.Namespace, Pod: c.Pod.Name, Live: live, Container: *in.Container})
 	}

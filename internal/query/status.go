@@ -8,6 +8,7 @@ import (
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 
+	"github.com/topokeeper/topokeeper/internal/ruleinput"
 	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies"
 )
@@ -57,6 +58,8 @@ type Status struct {
 	// DRADevices are the devices in this node's ResourceSlices. Claim is "namespace/name" where one is in use.
 	DRADevices []policies.Device `json:"draDevices,omitempty"`
 	Sources    []Source          `json:"sources"`
+	// Running holds the inputs of the running containers. Only a probe fills it.
+	Running *ruleinput.Running `json:"-"`
 }
 
 // Source returns the state of the named source. It is the zero value if the agent has no such source.

@@ -3,29 +3,33 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/topokeeper/topokeeper/test/sim"
 )
 
-// cgroups gives a node's containers something for the agent to measure. Cpusets and
-// memory are plain files in the v1 layout, as the machine has no 8 zones. Beside them, for eBPF,
-// are real and empty v2 cgroups. A nil *cgroups does nothing.
+// cgroups gives a node's containers something for the agent to measure. It has the v1
+// layout. Cpusets are plain files, as the machine has no 512 CPUs. The memory cgroups are real where
+// the machine has that controller in v1. For eBPF there are real v2 cgroups. A nil *cgroups does nothing.
 type cgroups struct {
 	node *sim.Node
-	// real is the directory of the real cgroups, if they could be made.
-	real string
+	// real and memory are the directories of the real v2 and memory cgroups, if they could be made.
+	real, memory string
 }
 
 func newCgroups(node *sim.Node) (*cgroups, error) {
 	c := &cgroups{node: node}
-	if err := os.MkdirAll(node.Path("cgroup/memory"), 0o755); err != nil || os.Geteuid() != 0 {
+	if err := cmp.Or(os.MkdirAll(node.Path("cgroup"), 0o755), c.makeMemory()); err != nil || os.Geteuid() != 0 {
 		return c, err
 	}
 	for _, root := range []string{"/sys/fs/cgroup", "/sys/fs/cgroup/unified"} {
@@ -38,6 +42,33 @@ func newCgroups(node *sim.Node) (*cgroups, error) {
 		}
 	}
 	return c, nil
+}
+
+// makeMemory puts the memory cgroups below this process's own, so that they stay within its limit.
+func (c *cgroups) makeMemory() error {
+	own, _ := os.ReadFile("/proc/self/cgroup")
+	if v1 := regexp.MustCompile(`(?m)^\d+:memory:(.*)$`).FindSubmatch(own); v1 != nil {
+		if dir, err := os.MkdirTemp(filepath.Join("/sys/fs/cgroup/memory", string(v1[1])), "topokeeper-bench-"); err == nil {
+			c.memory = dir
+			return os.Symlink(dir, c.node.Path("cgroup/memory"))
+		}
+	}
+	return os.Mkdir(c.node.Path("cgroup/memory"), 0o755)
+}
+
+// charge gives each pod's real memory cgroup some page cache, by having a shell write a file from inside it.
+func (c *cgroups) charge(ctx context.Context, pods []sim.Pod) error {
+	if c == nil || c.memory == "" {
+		return nil
+	}
+	args := []string{"-c", `for dir; do echo $$ >"$dir/cgroup.procs" && printf %65536s >>"$0" || exit; done`, c.node.Path("page-cache")}
+	for _, pod := range pods {
+		args = append(args, filepath.Join(c.memory, c.node.Runtime.Request(pod, pod.Containers[0]).Container.Linux.CgroupsPath))
+	}
+	if out, err := exec.CommandContext(ctx, "sh", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("charging memory to the cgroups: %w: %s", err, out)
+	}
+	return nil
 }
 
 func (c *cgroups) add(pod sim.Pod) error {
@@ -56,7 +87,9 @@ func (c *cgroups) add(pod sim.Pod) error {
 		} {
 			controller, _, _ := strings.Cut(name, ".")
 			dir := c.node.Path("cgroup", controller, linux.CgroupsPath)
-			errs = append(errs, os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name), []byte(content+"\n"), 0o644))
+			if errs = append(errs, os.MkdirAll(dir, 0o755)); controller != "memory" || c.memory == "" {
+				errs = append(errs, os.WriteFile(filepath.Join(dir, name), []byte(content+"\n"), 0o644))
+			}
 		}
 		if c.real != "" {
 			errs = append(errs, os.MkdirAll(filepath.Join(c.real, linux.CgroupsPath), 0o755))
@@ -70,16 +103,23 @@ func (c *cgroups) remove(pod sim.Pod) error {
 		return nil
 	}
 	dir := c.node.Runtime.Request(pod, pod.Containers[0]).Pod.Linux.CgroupParent
-	err := errors.Join(os.RemoveAll(c.node.Path("cgroup/cpuset", dir)), os.RemoveAll(c.node.Path("cgroup/memory", dir)))
-	if c.real != "" {
-		err = errors.Join(err, removeCgroups(filepath.Join(c.real, dir)))
+	var err error
+	for _, real := range []string{c.real, c.memory} {
+		if real != "" {
+			err = errors.Join(err, removeCgroups(filepath.Join(real, dir)))
+		}
 	}
-	return err
+	return errors.Join(err, os.RemoveAll(c.node.Path("cgroup/cpuset", dir)), os.RemoveAll(c.node.Path("cgroup/memory", dir)))
 }
 
 func (c *cgroups) close() {
-	if c != nil && c.real != "" {
-		_ = removeCgroups(c.real) // They are empty, and nothing more can be done.
+	if c == nil {
+		return
+	}
+	for _, real := range []string{c.real, c.memory} {
+		if real != "" {
+			_ = removeCgroups(real) // They hold no process, and nothing more can be done.
+		}
 	}
 }
 

@@ -17,13 +17,15 @@ import (
 )
 
 const (
-	heartbeat = 10 * time.Second
+	heartbeat      = 10 * time.Second
+	beatsPerScrape = 3
 	// startupTime is for what follows a start to end: the agent goes on reading the kubelet for ten seconds after an event.
 	startupTime = 15 * time.Second
 )
 
 // measureIdle puts a gate before each exporter, to see its requests. Each Node
-// gets a heartbeat every ten seconds, and the agent gets the kubelet's probes.
+// gets a heartbeat every ten seconds, and the agent gets the kubelet's probes
+// and a scrape every thirty seconds. The other exporters serve no metrics here.
 func (b *bench) measureIdle(ctx context.Context) error {
 	var gates []*apiserver.Gate
 	for _, s := range b.stages {
@@ -52,11 +54,23 @@ func (b *bench) measureIdle(ctx context.Context) error {
 		return err
 	}
 	begin := time.Now()
-	for time.Since(begin) < b.idle {
+	scrapes, scraped := make([]time.Duration, len(b.agents())), 0
+	for beats := 0; time.Since(begin) < b.idle && ctx.Err() == nil; beats++ {
 		if err := b.beat(ctx); err != nil {
 			return err
 		}
-		pause(ctx, min(heartbeat, b.idle-time.Since(begin)))
+		if beats%beatsPerScrape == 0 {
+			pause(ctx, time.Second) // The heartbeat is not part of a scrape's cost.
+			for i, s := range b.agents() {
+				cost, err := s.scrapeCost(ctx)
+				if err != nil {
+					return err
+				}
+				scrapes[i] += cost
+			}
+			scraped++
+		}
+		pause(ctx, min(time.Duration(beats+1)*heartbeat, b.idle)-time.Since(begin))
 	}
 	cpuAfter, err := b.cpuTimes()
 	if err != nil {
@@ -77,19 +91,12 @@ func (b *bench) measureIdle(ctx context.Context) error {
 			}
 		}
 	}
-	var scrapes []time.Duration
-	for _, s := range b.agents() {
-		cost, err := s.scrapeCost(ctx)
-		if err != nil {
-			return err
-		}
-		scrapes = append(scrapes, cost)
-	}
+	scrapes = each(scrapes, func(total time.Duration) time.Duration { return total / time.Duration(scraped) })
 	b.table.add(
-		line{fmt.Sprintf("Idle for %.0f s, with heartbeats: writes", b.idle.Seconds()), "", each(writes, count), "none", writes[0] == 0},
+		line{fmt.Sprintf("Idle for %.0f s, with heartbeats and scrapes: writes", b.idle.Seconds()), "", each(writes, count), "none", writes[0] == 0},
 		line{"  other requests, watches aside", "", each(reads, count), "none", reads[0] == 0},
 		line{"  share of a core", "", each(percent, func(p float64) string { return fmt.Sprintf("%.3f%%", p) }), "under 0.1%", percent[0] < 0.1},
-		line{"  and CPU time for each scrape of /metrics", "", each(scrapes, ms), "15 ms", scrapes[0] <= 15*time.Millisecond},
+		line{"  CPU time of one scrape, mean", "", each(scrapes, ms), "15 ms", scrapes[0] <= 15*time.Millisecond},
 	)
 	return nil
 }
@@ -124,7 +131,10 @@ func (b *bench) beat(ctx context.Context) error {
 
 func (s *stage) scrapeCost(ctx context.Context) (time.Duration, error) {
 	before, err1 := s.running.cpu()
-	_, err2 := process.Get(ctx, s.listen, "/metrics")
+	page, err2 := process.Get(ctx, s.listen, "/metrics")
+	if measured := strings.Count(page, "\ntopokeeper_container_locality_ratio{"); err2 == nil && measured != s.base {
+		err2 = fmt.Errorf("%s measured %d containers of %d", s.exporter.name, measured, s.base)
+	}
 	pause(ctx, 200*time.Millisecond) // For any collection of its garbage.
 	after, err3 := s.running.cpu()
 	return after - before, cmp.Or(err1, err2, err3)

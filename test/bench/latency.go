@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
@@ -43,7 +44,9 @@ type floor struct {
 	name  string
 	watch *watch
 	// lean spares the server what it can be spared: checking for unknown fields, and sending the object back.
-	lean            bool
+	lean bool
+	// untracked also clears managedFields, as the agent does.
+	untracked       bool
 	resourceVersion string
 }
 
@@ -51,6 +54,9 @@ func (f *floor) timeWrite(ctx context.Context, model *v1alpha2.NodeResourceTopol
 	object := *model
 	object.ObjectMeta = metav1.ObjectMeta{
 		Name: f.name, ResourceVersion: f.resourceVersion, Labels: model.Labels, Annotations: model.Annotations, OwnerReferences: model.OwnerReferences,
+	}
+	if f.untracked {
+		object.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 	}
 	body, err := json.Marshal(object)
 	if err != nil {
@@ -79,7 +85,7 @@ func (f *floor) timeWrite(ctx context.Context, model *v1alpha2.NodeResourceTopol
 
 // measureLatency takes the exporters and the floor in turn, so that all meet the same noise.
 func (b *bench) measureLatency(ctx context.Context) (err error) {
-	floors := []*floor{{api: b.api, name: "lean-0", lean: true}, {api: b.api, name: "bare-0"}}
+	floors := []*floor{{api: b.api, name: "lean-0", lean: true}, {api: b.api, name: "bare-0"}, {api: b.api, name: "untr-0", lean: true, untracked: true}}
 	for _, f := range floors {
 		if f.watch, err = newWatch(ctx, b.api, f.name); err != nil {
 			return err
@@ -116,7 +122,11 @@ func (b *bench) measureLatency(ctx context.Context) (err error) {
 	at := func(q float64) func([]time.Duration) time.Duration {
 		return func(all []time.Duration) time.Duration { return quantile(all[warmUp:], q) }
 	}
-	medians, lean, plain := each(times, at(0.5)), at(0.5)(floorTimes[0]), at(0.5)(floorTimes[1])
+	medians, lean, plain, untracked := each(times, at(0.5)), at(0.5)(floorTimes[0]), at(0.5)(floorTimes[1]), at(0.5)(floorTimes[2])
+	first := line{measure: "Kubelet change to watch, median", floor: ms(lean), figures: each(medians, ms)}
+	if i := slices.Index(b.table.exporters, "nfd"); i >= 0 {
+		first.target, first.met = "below nfd's", medians[0] < medians[i]
+	}
 	over := func(floor time.Duration) []string {
 		return each(medians, func(d time.Duration) string { return fmt.Sprintf("%.2f", float64(d)/float64(floor)) })
 	}
@@ -129,9 +139,10 @@ func (b *bench) measureLatency(ctx context.Context) (err error) {
 		peaks = append(peaks, peak)
 	}
 	b.table.add(
-		line{measure: "Kubelet change to watch, median", floor: ms(lean), figures: each(medians, ms)},
+		first,
 		line{"  times the floor", "1", over(lean), "at most 1.5", float64(medians[0]) <= 1.5*float64(lean)},
 		line{measure: "  times a write with default options", floor: ms(plain), figures: over(plain)},
+		line{measure: "  times a write without managedFields", floor: ms(untracked), figures: over(untracked)},
 		line{measure: "  90th percentile", floor: ms(at(0.9)(floorTimes[0])), figures: each(each(times, at(0.9)), ms)},
 		line{measure: "  peak resident memory meanwhile", figures: each(peaks, mib)},
 	)

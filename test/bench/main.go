@@ -145,7 +145,7 @@ func run(ctx context.Context) error {
 			failures = errors.Join(failures, s.reset(ctx))
 		}
 	}
-	return cmp.Or(b.table.print(os.Stdout, b.stages[0].cgroups.real != ""), ctx.Err(), failures)
+	return cmp.Or(b.table.print(os.Stdout, b.stages[0].cgroups), ctx.Err(), failures)
 }
 
 // agents returns the stages on which a build of topokeeper runs.

@@ -89,7 +89,7 @@ func (s *stage) populate(ctx context.Context) (err error) {
 	if err := s.node.Kubelet.Admit(pods...); err != nil {
 		return err
 	}
-	return cmp.Or(s.run(ctx, pods...), s.report(ctx, pods...))
+	return cmp.Or(s.run(ctx, pods...), s.report(ctx, pods...), s.cgroups.charge(ctx, pods))
 }
 
 func (s *stage) close() {

@@ -31,12 +31,17 @@ type line struct {
 
 func (t *table) add(lines ...line) { t.lines = append(t.lines, lines...) }
 
-func (t *table) print(w io.Writer, ebpf bool) error {
+func (t *table) print(w io.Writer, cgroups *cgroups) error {
 	load, _ := os.ReadFile("/proc/loadavg")
 	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
 	out := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(out, "Linux %s, %d CPUs, load %.14s, %s\n", strings.TrimSpace(string(release)), runtime.NumCPU(), load, runtime.Version())
-	if !ebpf {
+	if cgroups.memory != "" {
+		fmt.Fprintln(out, "The containers' memory cgroups were real, of version 1. Their cpusets were plain files.")
+	} else {
+		fmt.Fprintln(out, "The containers' memory and cpusets were plain files. Real ones need root and cgroup v1's memory controller.")
+	}
+	if cgroups.real == "" {
 		fmt.Fprintln(out, "The agent ran without eBPF, which needs root and cgroup v2.")
 	}
 	fmt.Fprintf(out, "\nMEASURE\tFLOOR\t%s\tTARGET\n", strings.ToUpper(strings.Join(t.exporters, "\t")))

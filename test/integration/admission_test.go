@@ -84,7 +84,7 @@ func TestRulesSeeTheContainersPlacement(t *testing.T) {
 	got := r.awaitVerdicts("train", policies.AtNode, 1)[0]
 	asked := map[string]string{"cpu": "2", "memory": "1Gi", sim.GPU: "1"}
 	must(t, differ(&policies.Container{
-		Name: "app", Image: "localhost/app:1", CPUs: []int{2, 3}, CPUZones: []string{"node-0"}, MemoryZones: []string{"node-0"},
+		Name: "app", Image: "localhost/app:1", CPUs: []int{2, 3}, CPUZones: []string{"node-0"}, CPUCounts: map[string]int{"node-0": 2}, MemoryZones: []string{"node-0"},
 		Type: "app", Resources: &input.Resources{Requests: asked, Limits: asked}, PinnedMemory: map[string]map[string]string{"node-0": {"memory": "1Gi"}},
 		Exclusive: new(true), AssignedCPUs: []int{2, 3}, EntitledCPUs: 2, SharesCore: new(false),
 		Devices: []policies.Device{{Resource: sim.GPU, ID: "gpu-1-0", Zone: "node-1", Zones: []string{"node-1"}}},

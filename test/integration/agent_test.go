@@ -4,6 +4,7 @@ package integration
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,9 +21,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/topokeeper/topokeeper/internal/history"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/query/client"
 	"github.com/topokeeper/topokeeper/internal/ruleinput"
+	"github.com/topokeeper/topokeeper/policies/decisionlog"
 	"github.com/topokeeper/topokeeper/policies/input"
 	"github.com/topokeeper/topokeeper/test/process"
 	"github.com/topokeeper/topokeeper/test/sim"
@@ -78,6 +81,39 @@ deny contains sprintf("%s of %s asks for %s CPUs", [input.container.type, input.
 	if len(inputs) != 1 || inputs[0].At != input.AtAudit || inputs[0].Node.Name != r.name || inputs[0].Pod.NamespaceLabels["tier"] != "free" {
 		t.Errorf("inputs = %+v", inputs)
 	}
+}
+
+func TestEachChangeOfHoldingsIsRecorded(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	awaitHolders := func(at func() time.Time, want string) {
+		eventually(t, "the history", func() error {
+			ledger, _, err := history.At(r.ctx, at(), func(ctx context.Context, f decisionlog.Filter) (decisionlog.Page, error) {
+				return decisionlog.Read(ctx, r.Path("state"), f)
+			})
+			if err != nil {
+				return err
+			}
+			var got string
+			for _, pod := range ledger.Pods {
+				got += fmt.Sprint(pod.Name, pod.Containers[0].CPUs)
+			}
+			return differ(want, got)
+		})
+	}
+	first := r.admit(r.Pinned("first", 2, 3))
+	awaitHolders(time.Now, "first[2 3]")
+	earlier := time.Now()
+
+	// The record goes on under the next agent.
+	next := r.startSuccessor()
+	r.remove(first)
+	r.admit(r.Pinned("second", 2))
+	r.stopAgent()
+	awaitHolders(time.Now, "second[2]")
+	awaitHolders(func() time.Time { return earlier }, "first[2 3]")
+	next.awaitStatus("it serves the socket", func(*query.Status) error { return nil })
+	must(t, differ(false, strings.Contains(next.cli("decisions", "-o", "json"), decisionlog.PathHoldings)))
 }
 
 func (r *rig) awaitStatus(what string, check func(*query.Status) error) {

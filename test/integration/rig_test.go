@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topokeeper/topokeeper/test/apiserver"
+	"github.com/topokeeper/topokeeper/test/memlimit"
 	"github.com/topokeeper/topokeeper/test/process"
 	"github.com/topokeeper/topokeeper/test/sim"
 )
@@ -37,6 +38,8 @@ type rig struct {
 	gate    *apiserver.Gate
 	agent   *exec.Cmd
 	address string
+	// memoryLimit, if set, is that of the next agent's cgroup.
+	memoryLimit int64
 }
 
 // startRig returns a two-socket node whose agent is ready.
@@ -94,6 +97,11 @@ func (r *rig) startAgent(flags ...string) {
 	defer log.Close()
 	r.agent = process.Command(binary, r.name, r.agentArgs(append(flags, "--listen="+r.address)...)...)
 	r.agent.Stdout, r.agent.Stderr = log, log
+	if r.memoryLimit > 0 {
+		r.agent.Env = append(r.agent.Env, "GOMAXPROCS=2", fmt.Sprint("GOMEMLIMIT=", r.memoryLimit)) // As in the chart.
+		memlimit.Confine(r.t, r.agent, r.memoryLimit)
+		r.t.Cleanup(r.stopAgent) // Before its cgroup is removed.
+	}
 	must(r.t, r.agent.Start())
 }
 

@@ -18,6 +18,8 @@ const window = 10 * time.Second
 type followed struct {
 	Container
 	cgroup hardware.Cgroup
+	// labels is its name in the text format of metrics.
+	labels string
 	// listed is the last call to Follow that is known to have named it.
 	listed *[]Container
 	// arrival orders containers by when they were first seen.
@@ -71,34 +73,39 @@ func (f *followed) observe(now time.Time, counts hardware.Counts) {
 	}
 }
 
-// locality returns nil if nothing is known. It notes whether the estimate is low.
+// locality returns nil if nothing is known.
 func (f *followed) locality(now time.Time, zones []nrt.Zone) *input.Locality {
 	memory, bytes := divide(f.memory)
-	l := &input.Locality{CPU: byName(f.cpuShares, zones), Memory: byName(memory, zones), MemoryBytes: bytes}
-	cpu := f.cpuShares
-	if cpu == nil {
-		cpu = f.confined
-	}
-	if cpu != nil && memory != nil {
-		// The chance that a moment of CPU time and a byte, each taken at random, are in the same zone.
-		var estimate float64
-		for position := range cpu {
-			estimate += cpu[position] * memory[position]
-		}
-		l.Estimate = new(round(estimate))
-	}
-	switch {
-	case l.Estimate == nil || *l.Estimate >= 0.5:
-		f.remoteSince = time.Time{}
-	case f.remoteSince.IsZero():
-		f.remoteSince = now
-	default:
+	l := &input.Locality{CPU: byName(f.cpuShares, zones), Memory: byName(memory, zones), MemoryBytes: bytes, Estimate: f.estimate(now)}
+	if !f.remoteSince.IsZero() {
 		l.RemoteSeconds = int64(now.Sub(f.remoteSince).Seconds())
 	}
 	if l.CPU == nil && l.Memory == nil {
 		return nil
 	}
 	return l
+}
+
+// estimate returns the chance that a moment of CPU time and a byte, each taken at
+// random, are in the same zone, or nil if that is not known. It notes whether the chance is low.
+func (f *followed) estimate(now time.Time) (chance *float64) {
+	cpu := f.cpuShares
+	if cpu == nil {
+		cpu = f.confined
+	}
+	if memory, _ := divide(f.memory); cpu != nil && memory != nil {
+		var sum float64
+		for position := range cpu {
+			sum += cpu[position] * memory[position]
+		}
+		chance = new(round(sum))
+	}
+	if chance == nil || *chance >= 0.5 {
+		f.remoteSince = time.Time{}
+	} else if f.remoteSince.IsZero() {
+		f.remoteSince = now
+	}
+	return chance
 }
 
 // divide returns each part's share of the total, or nil if that is zero.

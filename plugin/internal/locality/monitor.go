@@ -39,9 +39,13 @@ type Options struct {
 	// EBPF is false to use the cgroup and sysfs counters alone.
 	EBPF bool
 	// Ledger returns nil while the kubelet is unknown.
-	Ledger  func() *nrt.Ledger
-	Logger  *slog.Logger
-	Metrics prometheus.Registerer
+	Ledger func() *nrt.Ledger
+	// Unpinned names the pods that ask for a size of hugepages, and that the kubelet has charged to no zone.
+	Unpinned func(resource string) []string
+	Logger   *slog.Logger
+	Metrics  prometheus.Registerer
+	// TextMetrics leaves the containers' series to [Monitor.WriteMetrics].
+	TextMetrics bool
 }
 
 // Container is a container that has started.
@@ -73,6 +77,8 @@ type Monitor struct {
 	zones    *[]nrt.Zone
 	counters *hardware.Counters // nil without eBPF
 	followed map[string]*followed
+	// named is what byName last returned, or nil.
+	named    []*followed
 	arrivals int
 	refused  int
 	readAt   time.Time
@@ -218,7 +224,7 @@ func (m *Monitor) apply() {
 	if want == m.applied || m.cgroups == nil {
 		return
 	}
-	m.applied = want
+	m.applied, m.named = want, nil
 
 	for _, c := range *want {
 		if f := m.followed[c.ID]; f != nil && f.Container == c {
@@ -244,7 +250,7 @@ func (m *Monitor) apply() {
 				continue
 			}
 			m.arrivals++
-			f = &followed{Container: c, cgroup: cgroup, arrival: m.arrivals}
+			f = &followed{Container: c, cgroup: cgroup, arrival: m.arrivals, labels: textLabels(c)}
 			m.followed[c.ID] = f
 		}
 		// One whose cgroup is absent, as in a sandboxed runtime, is tried again only when it is read.

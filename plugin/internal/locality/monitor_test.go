@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -19,6 +20,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 
 	"github.com/topokeeper/topokeeper/hardware"
 	"github.com/topokeeper/topokeeper/nrt"
@@ -205,6 +209,59 @@ func TestHugepagesThatOnlyTheKubeletBelievesFree(t *testing.T) {
 	if problems, err := testutil.GatherAndLint(f.registry); err != nil || problems != nil {
 		t.Error(problems, err)
 	}
+}
+
+func TestMissingHugepagesNameThePodsThatMayHoldThem(t *testing.T) {
+	f := onFiles(t, false)
+	const pool = "sys/devices/system/node/node8/hugepages/hugepages-2048kB/"
+	f.write(pool+"nr_hugepages", "8")
+	f.write(pool+"free_hugepages", "5")
+	f.ledger = &nrt.Ledger{Kubelet: nrt.Kubelet{MemoryPolicy: "Static"}, Zones: []nrt.Zone{
+		{KernelID: 8, Resources: map[string]nrt.Amount{"hugepages-2Mi": {Available: 16 << 20}}},
+	}}
+	f.options.Unpinned = func(string) []string { return []string{"shop/db-0", "shop/unmeasured"} }
+	for stat, want := range map[string]string{"total=1 N0=0 N8=1": "[shop/db-0 shop/unmeasured]", "total=1 N0=1 N8=0": "[shop/unmeasured]"} {
+		f.write("cgroup/db/hugetlb.2MB.numa_stat", stat)
+		if got := fmt.Sprint(f.report().Zones[1].Hugepages[0].Unpinned); got != want {
+			t.Errorf("with %q, Unpinned = %s, want %s", stat, got, want)
+		}
+	}
+}
+
+func TestTheTextHasTheRegistrysSeries(t *testing.T) {
+	f := onFiles(t, false)
+	containers := []Container{db, {ID: "invalid", Name: "\xff", CgroupsPath: "/db"}}
+	for i := range 200 { // More than one chunk.
+		containers = append(containers, Container{ID: fmt.Sprint("c", i), Pod: fmt.Sprint(i), Name: "a\"b\\c\nd", CgroupsPath: "/db"})
+	}
+	f.Follow(containers)
+	f.Locality(db.ID)
+	f.followed[db.ID].counts = hardware.Counts{
+		CPU: []time.Duration{1500 * time.Millisecond, 1e18}, Migrations: new(uint64(3)), Balancing: &hardware.Balancing{LocalFaults: 4, RemoteFaults: 5, MigratedPages: 6},
+	}
+	var text strings.Builder
+	kernel.Must(t, f.WriteMetrics(&text))
+	if types := strings.Count(text.String(), "# TYPE"); types != 6 {
+		t.Errorf("the text has %d metrics, want 6", types)
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	parsed, err := parser.TextToMetricFamilies(strings.NewReader(text.String()))
+	kernel.Must(t, err)
+	gathered, err := f.registry.Gather()
+	kernel.Must(t, err)
+	lines := func(family *dto.MetricFamily) []string {
+		var text strings.Builder
+		_, err := expfmt.MetricFamilyToText(&text, family)
+		kernel.Must(t, err)
+		return slices.Sorted(strings.Lines(text.String()))
+	}
+	for _, family := range gathered {
+		if diff := cmp.Diff(lines(family), lines(parsed[family.GetName()])); diff != "" {
+			t.Errorf("(-registry +text):\n%s", diff)
+		}
+	}
+	f.options.TextMetrics = true
+	f.expect("topokeeper_container_", nil)
 }
 
 var fourZones = []nrt.Zone{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d"}}

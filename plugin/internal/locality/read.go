@@ -7,14 +7,10 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/topokeeper/topokeeper/hardware"
 	"github.com/topokeeper/topokeeper/internal/query"
-	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/policies/input"
 )
 
@@ -57,24 +53,32 @@ func (m *Monitor) report() query.LocalityReport {
 	defer m.mu.Unlock()
 	now := m.refresh()
 	report := query.LocalityReport{Time: now, EBPF: m.Source(), Containers: []query.ContainerUsage{}}
-	for position, zone := range *m.zones {
-		report.Zones = append(report.Zones, query.ZoneUsage{
-			Name:        zone.Name,
-			Allocations: m.zoneUsage[position].Allocations,
-			Hugepages:   hugepages(m.zoneUsage[position], zone.KernelID, m.options.Ledger()),
-		})
-	}
-
-	byName := func(a, b *followed) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Name, b.Name))
-	}
-	all := slices.SortedFunc(maps.Values(m.followed), func(a, b *followed) int { return cmp.Or(byName(a, b), b.arrival-a.arrival) })
-	// A restarted container can overlap with the one it replaces. The newer has the name.
-	for _, f := range slices.CompactFunc(all, func(a, b *followed) bool { return byName(a, b) == 0 }) {
+	report.Zones = m.zoneReports()
+	for _, f := range m.byName() {
 		m.readMemory(f, now)
 		report.Containers = append(report.Containers, m.usage(f, now))
 	}
 	return report
+}
+
+func (m *Monitor) zoneReports() (zones []query.ZoneUsage) {
+	for position, zone := range *m.zones {
+		usage := m.zoneUsage[position]
+		zones = append(zones, query.ZoneUsage{Name: zone.Name, Allocations: usage.Allocations, Hugepages: m.hugepages(usage, zone.KernelID)})
+	}
+	return zones
+}
+
+// byName returns the containers in order. A restarted one can overlap with the one it replaces, and the newer has the name.
+func (m *Monitor) byName() []*followed {
+	if m.named == nil {
+		compare := func(a, b *followed) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Name, b.Name))
+		}
+		all := slices.SortedFunc(maps.Values(m.followed), func(a, b *followed) int { return cmp.Or(compare(a, b), b.arrival-a.arrival) })
+		m.named = slices.CompactFunc(all, func(a, b *followed) bool { return compare(a, b) == 0 })
+	}
+	return m.named
 }
 
 func (m *Monitor) usage(f *followed, now time.Time) query.ContainerUsage {
@@ -169,24 +173,4 @@ func (m *Monitor) readCpuset(f *followed, now time.Time) (cpus, mems []int) {
 		}
 	}
 	return cpus, mems
-}
-
-// hugepages sets the kernel's free hugepages in a zone against the kubelet's.
-func hugepages(usage hardware.Usage, kernelID int, ledger *nrt.Ledger) []query.Hugepages {
-	var believed map[string]nrt.Amount
-	// Only the static memory manager has a belief about zones.
-	if ledger != nil && strings.EqualFold(ledger.Kubelet.MemoryPolicy, "Static") {
-		if i := slices.IndexFunc(ledger.Zones, func(z nrt.Zone) bool { return z.KernelID == kernelID }); i >= 0 {
-			believed = ledger.Zones[i].Resources
-		}
-	}
-	var all []query.Hugepages
-	for _, size := range slices.Sorted(maps.Keys(usage.Hugepages)) {
-		pages := query.Hugepages{Resource: "hugepages-" + resource.NewQuantity(size, resource.BinarySI).String(), Free: usage.Hugepages[size].Free * size}
-		if amount, ok := believed[pages.Resource]; ok {
-			pages.Missing = new(max(0, amount.Available-pages.Free))
-		}
-		all = append(all, pages)
-	}
-	return all
 }

@@ -114,7 +114,7 @@ func (s *Snapshot) holdings(c *containers.Container) (*nrt.Pod, *nrt.Container) 
 
 // addCpuset fills in the cpuset, its zones, and its CPUs that belong to other pods.
 func (s *Snapshot) addCpuset(out *input.Container, pod containers.Pod, set Cpuset) {
-	out.CPUs, out.CPUZones, out.MemoryZones = set.CPUs, []string{}, []string{}
+	out.CPUs, out.CPUZones, out.CPUCounts, out.MemoryZones = set.CPUs, []string{}, map[string]int{}, []string{}
 	if len(out.CPUs) == 0 {
 		for cpu := range s.cpus {
 			if s.cpus[cpu].online {
@@ -123,14 +123,14 @@ func (s *Snapshot) addCpuset(out *input.Container, pod containers.Pod, set Cpuse
 		}
 	}
 
-	hasCPUs := make([]bool, len(s.Ledger.Zones))
+	counts := make([]int, len(s.Ledger.Zones))
 	overlaps := map[holder][]int{}
 	for _, cpu := range out.CPUs {
 		if !s.isOnline(cpu) {
 			continue
 		}
 		state := &s.cpus[cpu]
-		hasCPUs[state.position] = true
+		counts[state.position]++
 		if state.pod != (podKey{}) && state.pod != (podKey{pod.Namespace, pod.Name}) {
 			overlaps[state.holder] = append(overlaps[state.holder], cpu)
 		}
@@ -140,8 +140,8 @@ func (s *Snapshot) addCpuset(out *input.Container, pod containers.Pod, set Cpuse
 	}
 	slices.SortFunc(out.Overlaps, func(a, b input.Overlap) int { return cmp.Compare(a.CPUs[0], b.CPUs[0]) })
 	for position, zone := range s.Ledger.Zones {
-		if hasCPUs[position] {
-			out.CPUZones = append(out.CPUZones, zone.Name)
+		if counts[position] > 0 {
+			out.CPUZones, out.CPUCounts[zone.Name] = append(out.CPUZones, zone.Name), counts[position]
 		}
 		if len(set.MemoryKernelIDs) == 0 || slices.Contains(set.MemoryKernelIDs, zone.KernelID) {
 			out.MemoryZones = append(out.MemoryZones, zone.Name)

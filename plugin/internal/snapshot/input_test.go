@@ -130,7 +130,12 @@ func TestContainer(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tc.want.Name, tc.want.Settled = tc.container.Name, true
+			tc.want.Name, tc.want.Settled, tc.want.CPUCounts = tc.container.Name, true, map[string]int{}
+			for _, cpu := range tc.want.CPUs {
+				if zone, online := map[int]string{0: "node-0", 1: "node-0", 4: "node-1", 5: "node-1"}[cpu]; online {
+					tc.want.CPUCounts[zone]++
+				}
+			}
 			if diff := cmp.Diff(&tc.want, s.Input(input.AtAudit, tc.container, time.Now()).Container); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
@@ -145,6 +150,20 @@ func TestAContainerInItsPodsPoolHasWhatTheOthersLeave(t *testing.T) {
 	got := after(unread(), time.Time{}, reading).Input(input.AtNode, containerOn("db", "uid", "app", "4-5", ""), time.Now()).Container
 	if !*got.Exclusive || !cmp.Equal(got.AssignedCPUs, []int{4, 5}) || got.Overlaps != nil {
 		t.Errorf("rules see %+v", got)
+	}
+}
+
+func TestUnpinnedPodsAskForHugepagesAndAreChargedNone(t *testing.T) {
+	inZone8 := &podresources.TopologyInfo{Nodes: []*podresources.NUMANode{{ID: 8}}}
+	reading := listed{"burstable": onCPUs(), "plain": onCPUs(), "pinned": {
+		Memory: []*podresources.ContainerMemory{{MemoryType: "hugepages-2Mi", Size: 2 << 20, Topology: inZone8}},
+	}}.reading()
+	for _, name := range []string{"ns/burstable", "ns/pinned"} {
+		reading.Pods[name].Spec = parsePod(t, `{spec: {containers: [{name: app, resources: {limits: {hugepages-2Mi: 2Mi}}}]}}`).Spec
+	}
+	s := after(unread(), time.Time{}, reading)
+	if small, large := s.Unpinned("hugepages-2Mi"), s.Unpinned("hugepages-1Gi"); !cmp.Equal(small, []string{"ns/burstable"}) || large != nil {
+		t.Errorf("Unpinned = %q and %q", small, large)
 	}
 }
 

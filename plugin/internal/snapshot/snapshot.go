@@ -177,6 +177,23 @@ func (s *Snapshot) ZoneName(kernelID int) (string, bool) {
 	return "", false
 }
 
+// Unpinned returns, as sorted "namespace/name", the pods that ask for a size of hugepages which the kubelet has charged to no zone.
+func (s *Snapshot) Unpinned(hugepages string) (pods []string) {
+	asks := func(c corev1.Container) bool {
+		return !c.Resources.Limits.Name(corev1.ResourceName(hugepages), "").IsZero()
+	}
+	pinned := func(c nrt.Container) bool {
+		return slices.ContainsFunc(c.Memory, func(b nrt.Block) bool { return b.Resource == hugepages })
+	}
+	for _, pod := range s.Ledger.Pods {
+		object := s.Reading.Pods[pod.Key()]
+		if object != nil && slices.ContainsFunc(slices.Concat(object.Spec.InitContainers, object.Spec.Containers), asks) && !slices.ContainsFunc(pod.Containers, pinned) {
+			pods = append(pods, pod.Key())
+		}
+	}
+	return pods
+}
+
 // pod returns nil for one that the kubelet does not have.
 func (s *Snapshot) pod(key podKey) *nrt.Pod {
 	i, found := slices.BinarySearchFunc(s.Ledger.Pods, key, func(pod nrt.Pod, key podKey) int {

@@ -67,6 +67,7 @@ func Run(ctx context.Context, stdout io.Writer, o *Options) (err error) {
 
 	options.Engine, options.Reloaded, options.Log, options.PolicyTimeout = d.Engine, d.Reloaded, d.Log, o.Daemon.Policy.Timeout
 	options.StateDir, options.Locked, options.Logger, options.Metrics = o.Daemon.Policy.StateDir, d.Locked, d.Logger, d.Registry
+	options.TextMetrics = true
 	options.Print = func(object *v1alpha2.NodeResourceTopology) {
 		if err := printObject(stdout, o.Format, object); err != nil {
 			d.Logger.Warn("printing the object", "error", err)
@@ -85,10 +86,11 @@ func Run(ctx context.Context, stdout io.Writer, o *Options) (err error) {
 		}
 		return agent.Once(ctx)
 	}
-	return d.Serve(ctx, daemon.Service{Healthy: agent.Healthy, Ready: agent.Ready, Routes: agent.Routes(), Run: func(ctx context.Context) error {
+	run := func(ctx context.Context) error {
 		agent.Run(ctx)
 		return nil
-	}})
+	}
+	return d.Serve(ctx, daemon.Service{Healthy: agent.Healthy, Ready: agent.Ready, Routes: agent.Routes(), Metrics: agent.WriteMetrics, Run: run})
 }
 
 // awaitBundles returns when the rules are whole or the time is up. The engine's state then says what is missing.

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/topokeeper/topokeeper/internal/query"
@@ -21,6 +21,8 @@ type Service struct {
 	Healthy, Ready func() error
 	// Routes are added to the query API.
 	Routes map[string]func(context.Context) (any, error)
+	// Metrics, if set, writes further metrics in the text format.
+	Metrics func(io.Writer) error
 	// Run does the work, until its context ends.
 	Run func(context.Context) error
 }
@@ -61,7 +63,7 @@ func (d *Daemon) Serve(ctx context.Context, s Service) error {
 
 func (d *Daemon) serveMetrics(ctx context.Context, listener net.Listener, s Service) error {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(d.Registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4, ErrorHandling: promhttp.ContinueOnError}))
+	mux.Handle("GET /metrics", &metricsPage{registry: d.Registry, more: s.Metrics, scrapes: make(chan struct{}, maxScrapes)})
 	mux.Handle("GET /healthz", probe(s.Healthy))
 	mux.Handle("GET /readyz", probe(s.Ready))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}

@@ -121,7 +121,9 @@ func (p *plan) take(ctx context.Context, w *waitingPod, name string) bool {
 	}
 	v, after := verdict{node: n.object, room: n.roomAfterArrivals()}, n.room
 	if b.pod.mayNeedAlignment() && v.room != nil {
-		v.fit, after = v.room.Place(b.object, n.object.Status.Allocatable)
+		if after = nil; !v.room.RulesOut(b.object) {
+			v.fit, after = v.room.Place(b.object, n.object.Status.Allocatable)
+		}
 	}
 	if b.pod.mayNeedAlignment() && after == nil && !b.skipFit {
 		n.tooSmall = append(n.tooSmall, b.pod.shape)

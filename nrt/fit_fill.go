@@ -37,7 +37,10 @@ func (l *Ledger) Fill(pod *corev1.Pod, headroom corev1.ResourceList, limit int) 
 	if filling.Pods == 0 {
 		return filling, l
 	}
-	return filling, l.withPod(pod, before, f.node)
+	// Judging again names the copies among the holders.
+	f.ledger = l.withPod(pod, before, f.node)
+	filling.Next, _ = f.judge()
+	return filling, f.ledger
 }
 
 // Fill is [Ledger.Fill] for a room.

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/topokeeper/topokeeper/nrt"
 	"github.com/topokeeper/topokeeper/test/process"
 	"github.com/topokeeper/topokeeper/test/sim"
 )
@@ -231,7 +232,9 @@ func TestTakingOverFromNFDWithItsCommandLine(t *testing.T) {
 	must(t, differ(nil, available(object, "hugepages-2Mi")))
 	must(t, differ(nil, object.TopologyPolicies))
 	must(t, differ("", attribute(object, podfingerprint.Attribute)))
-	must(t, differ(map[string]string{"note": "kept"}, object.Annotations))
+	_, err = nrt.ReadRoom(object)
+	must(t, err)
+	must(t, differ(map[string]string{"note": "kept", nrt.RoomAnnotation: object.Annotations[nrt.RoomAnnotation]}, object.Annotations))
 	must(t, differ(map[string]string{"team": "a", "app.kubernetes.io/managed-by": "topokeeper"}, object.Labels))
 	if len(object.OwnerReferences) != 1 || object.OwnerReferences[0].Kind != "Node" {
 		t.Errorf("owners = %v, want only the Node", object.OwnerReferences)

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
@@ -67,6 +68,7 @@ type Guard struct {
 	steerer       *steerer
 	metrics       *metrics
 	reviews       *admission.Reader
+	fetches       *semaphore.Weighted
 	// logged has the last refusal of each pod that went to the decision log.
 	logged *lru.Cache
 }
@@ -74,6 +76,7 @@ type Guard struct {
 // New returns a guard that allows everything until [Guard.Run] has read the cluster.
 func New(options Options) (*Guard, error) {
 	g := &Guard{options: options, cluster: newCluster(), reviews: admission.NewReader(4 * maxWaiters), logged: lru.New(10_000)}
+	g.fetches = semaphore.NewWeighted(maxFetches)
 	config := kube.WithProtobuf(options.Cluster)
 	config.WarningHandler, config.QPS = rest.NoWarnings{}, -1
 	var readsErr, writesErr error

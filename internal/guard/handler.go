@@ -23,6 +23,9 @@ const (
 	decideMargin, forwardMargin, answerMargin = 500 * time.Millisecond, 350 * time.Millisecond, 100 * time.Millisecond
 )
 
+// maxFetches bounds the pods that are held whole at one time. Each may take 1.5 MB before it is decoded.
+const maxFetches = 16
+
 // The outcomes of a request, beside the causes of a refusal.
 const (
 	outcomeAllowed   = "allowed"
@@ -98,9 +101,7 @@ func (g *Guard) bindingOf(ctx context.Context, request *admissionv1.AdmissionReq
 		b.object = decode(b.pod.unbound.encoded)
 	} else {
 		var err error
-		if b.object, err = g.reads.Pods(request.Namespace).Get(ctx, object.Name, metav1.GetOptions{}); err == nil {
-			b.pod = reducePod(b.object)
-		}
+		b.pod, b.object, err = g.fetch(ctx, request.Namespace, object.Name)
 		// The API server itself refuses to bind a pod that is gone, replaced or bound.
 		if err != nil || !meant(b.pod) {
 			if !b.dryRun {
@@ -111,6 +112,19 @@ func (g *Guard) bindingOf(ctx context.Context, request *admissionv1.AdmissionReq
 	}
 	b.skipFit = b.object.Annotations[SkipFitAnnotation] == "true" || g.options.SkipFit.Matches(labels.Set(g.cluster.labelsOf(request.Namespace)))
 	return b
+}
+
+// fetch reads a pod that the watch has not brought yet, or that is too large to keep.
+func (g *Guard) fetch(ctx context.Context, namespace, name string) (*pod, *corev1.Pod, error) {
+	if err := g.fetches.Acquire(ctx, 1); err != nil {
+		return nil, nil, err
+	}
+	defer g.fetches.Release(1)
+	object, err := g.reads.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, nil, err
+	}
+	return reducePod(object), object, nil
 }
 
 func (g *Guard) answer(ctx context.Context, b *binding, decides bool, t timing) (response *admissionv1.AdmissionResponse, outcome string) {

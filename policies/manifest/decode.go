@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/topokeeper/topokeeper/internal/text"
 )
 
 // documents cuts a file before each --- line, so that a broken document does not hide those after it.
@@ -45,8 +47,8 @@ type lineError struct {
 func (e *lineError) Error() string { return e.cause }
 
 // decode reads JSON as JSON, since YAML refuses some of its escapes and values that follow one another.
-func decode(text []byte) ([]*yaml.Node, error) {
-	trimmed := bytes.TrimSpace(text)
+func decode(source []byte, linesBefore int) ([]*yaml.Node, error) {
+	trimmed := bytes.TrimSpace(source)
 	if len(trimmed) == 0 {
 		return nil, nil
 	}
@@ -54,11 +56,11 @@ func decode(text []byte) ([]*yaml.Node, error) {
 		return nil, err
 	}
 	if trimmed[0] != '{' && trimmed[0] != '[' {
-		return decodeYAML(text)
+		return decodeYAML(source, linesBefore)
 	}
-	nodes, err := decodeJSON(text)
+	nodes, err := decodeJSON(source)
 	if err != nil {
-		if flow, yamlErr := decodeYAML(text); yamlErr == nil {
+		if flow, yamlErr := decodeYAML(source, linesBefore); yamlErr == nil {
 			return flow, nil
 		}
 	}
@@ -66,12 +68,12 @@ func decode(text []byte) ([]*yaml.Node, error) {
 }
 
 // checkDensity refuses a document before it is parsed, which takes about 200 bytes for each value however short.
-func checkDensity(text []byte) error {
+func checkDensity(source []byte) error {
 	separators := 0
 	for _, separator := range []string{",", "]", "}", "\n", "- "} {
-		separators += bytes.Count(text, []byte(separator))
+		separators += bytes.Count(source, []byte(separator))
 	}
-	if limit := max(baseSeparators, len(text)/bytesPerSeparator); separators > limit {
+	if limit := max(baseSeparators, len(source)/bytesPerSeparator); separators > limit {
 		return fmt.Errorf("the document has %d commas, closing brackets, list hyphens and lines, and the limit for its size is %d; split it", separators, limit)
 	}
 	return nil
@@ -79,8 +81,8 @@ func checkDensity(text []byte) error {
 
 var yamlErrorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
-func decodeYAML(text []byte) (nodes []*yaml.Node, err error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+func decodeYAML(source []byte, linesBefore int) (nodes []*yaml.Node, err error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(source))
 	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
@@ -88,13 +90,13 @@ func decodeYAML(text []byte) (nodes []*yaml.Node, err error) {
 			return nodes, nil
 		}
 		if err != nil {
-			return nodes, explainYAML(err, text)
+			return nodes, explainYAML(err, source, linesBefore)
 		}
 		nodes = append(nodes, document.Content...)
 	}
 }
 
-func explainYAML(err error, text []byte) error {
+func explainYAML(err error, source []byte, linesBefore int) error {
 	cause, line := err.Error(), 1
 	if match := yamlErrorPrefix.FindStringSubmatch(cause); match != nil {
 		cause = cause[len(match[0]):]
@@ -103,17 +105,13 @@ func explainYAML(err error, text []byte) error {
 		}
 	}
 	remedy := "check the indentation and quotes from here on"
-	switch {
+	switch slipLine, slip := text.FindSlip(string(source), true); {
 	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "control characters"):
 		remedy = "save the file as UTF-8 text"
-	case bytes.HasPrefix(text, []byte("```")), bytes.HasPrefix(text, []byte("//")):
-		remedy = "remove the Markdown fence or // comment at the top"
-	case bytes.Contains(text, []byte("\u00a0")):
-		remedy = "replace the no-break spaces with plain ones"
-	case bytes.Contains(text, []byte("{{")):
+	case bytes.Contains(source, []byte("{{")):
 		remedy = renderFirst
-	case bytes.Contains(text, []byte("\n\t")):
-		remedy = "indent with spaces, not tabs"
+	case slipLine > 0:
+		remedy = fmt.Sprintf("line %d %s", linesBefore+slipLine, slip)
 	}
 	return &lineError{line, fmt.Sprintf("bad YAML: %s; %s", cause, remedy)}
 }

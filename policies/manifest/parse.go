@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/topokeeper/topokeeper/internal/jsonsize"
+	"github.com/topokeeper/topokeeper/internal/objects"
 )
 
 // parser collects the objects of one file.
@@ -27,7 +28,7 @@ func (p *parser) parse(data []byte) ([]Object, []Problem) {
 	p.convert.aliasBudget = aliasBaseBytes + aliasFactor*len(data)
 	for linesBefore, text := range documents(data) {
 		p.convert.linesBefore = linesBefore
-		nodes, err := decode(text)
+		nodes, err := decode(text, linesBefore)
 		for i, node := range nodes {
 			nodes[i] = nil // It can be freed while the others are converted.
 			p.document(node)
@@ -146,13 +147,18 @@ func (p *parser) add(value any, where position, strict bool) {
 var (
 	apiVersionForm = regexp.MustCompile(`^([-.a-z0-9]+/)?[-a-z0-9]+$`)
 	kindForm       = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+	knownKinds     = objects.Kinds()
 )
 
 // wellFormed keeps a slip such as "kind: job" from passing as some other kind, about which no rule has anything to say.
 func wellFormed(apiVersion, kind string) bool {
-	builtIn := !strings.Contains(apiVersion, ".") || strings.HasPrefix(apiVersion, "resource.k8s.io/")
-	return apiVersionForm.MatchString(apiVersion) && kindForm.MatchString(kind) &&
-		(!builtIn || kind[0] <= 'Z' && kind != strings.ToUpper(kind))
+	group, _, _ := strings.Cut(apiVersion, "/")
+	miscased := slices.ContainsFunc(knownKinds, func(k objects.Kind) bool {
+		return k.Group == group && k.Name != kind && strings.EqualFold(k.Name, kind)
+	})
+	camelCase := !strings.Contains(apiVersion, ".") || group == "resource.k8s.io" || group == "kueue.x-k8s.io"
+	return apiVersionForm.MatchString(apiVersion) && kindForm.MatchString(kind) && !miscased &&
+		(!camelCase || kind[0] <= 'Z' && kind != strings.ToUpper(kind))
 }
 
 func (p *parser) addItems(list map[string]any, where position) {

@@ -47,14 +47,15 @@ func TestReadForms(t *testing.T) {
 		"typed list":                          {"apiVersion: v1\nkind: PodList\nitems:\n- metadata: {}\n", []string{"4 Pod"}},
 		"empty List":                          {"kind: List\nitems:\n", nil},
 		"kind that only ends in List":         {"apiVersion: a/v1\nkind: AllowList\n", []string{"1 AllowList"}},
-		"tab":                                 {pod + "---\na:\n\tb: c\n---\n" + pod, []string{"1 Pod", "7 Pod", "-:5: bad YAML: found character that cannot start any token; indent with spaces, not tabs"}},
+		"tab":                                 {pod + "---\na:\n\tb: c\n---\n" + pod, []string{"1 Pod", "7 Pod", "-:5: bad YAML: found character that cannot start any token; line 5 is indented with a tab, so indent with spaces"}},
 		"missing separator":                   {pod + pod, []string{"-:3: apiVersion is repeated; put a --- line between objects"}},
 		"truncated JSON":                      {jsonPod + "\n{\"kind\":\n", []string{"1 Pod", "-:2: bad JSON: unexpected EOF; check the commas, quotes and brackets here"}},
 		"template":                            {pod + "name: {{ .Name }}\n", []string{"-:3: a key is not text; if this is a template, render it first"}},
 		"no apiVersion":                       {"kind: Pod\n", []string{"-:1: this Pod has no apiVersion; add one"}},
 		"kind in lower case":                  {"apiVersion: batch/v1\nkind: job\n", []string{`-:2: no cluster has the kind "job" in "batch/v1"; check the spelling and capitals`}},
+		"known custom kind in capitals":       {"apiVersion: ray.io/v1\nkind: RAYJOB\n", []string{`-:2: no cluster has the kind "RAYJOB" in "ray.io/v1"; check the spelling and capitals`}},
 		"custom kind in capitals":             {"apiVersion: a.io/v1\nkind: DNS\n", []string{"1 DNS"}},
-		"no-break space":                      {"apiVersion:\u00a0v1\nkind: Pod\n", []string{"-:2: bad YAML: mapping values are not allowed in this context; replace the no-break spaces with plain ones"}},
+		"no-break space":                      {"apiVersion:\u00a0v1\nkind: Pod\n", []string{"-:2: bad YAML: mapping values are not allowed in this context; line 1 has a no-break space, so replace it with a plain one"}},
 		"infinity":                            {pod + "a: .inf\n", []string{"-:3: .inf is not a number that JSON can hold; quote it"}},
 	} {
 		t.Run(name, func(t *testing.T) {

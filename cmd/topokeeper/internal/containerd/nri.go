@@ -17,6 +17,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/topokeeper/topokeeper/internal/text"
 )
 
 const (
@@ -46,8 +48,8 @@ func EnableNRI(path string) ([]Change, error) {
 		if err != nil && (file != DefaultConfig || !errors.Is(err, fs.ErrNotExist)) {
 			return nil, err
 		}
-		text, hasMark := bytes.CutPrefix(old, []byte(byteOrderMark))
-		d, err := parse(text)
+		source, hasMark := bytes.CutPrefix(old, []byte(byteOrderMark))
+		d, err := parse(source)
 		if err == nil && i == 0 {
 			version, err = d.version()
 		}
@@ -57,8 +59,8 @@ func EnableNRI(path string) ([]Change, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
-		if !bytes.Equal(d.text, text) {
-			if err := refuseGenerated(file, text); err != nil {
+		if !bytes.Equal(d.text, source) {
+			if err := refuseGenerated(file, source); err != nil {
 				return nil, fmt.Errorf("%s: %w", file, err)
 			}
 			if hasMark {
@@ -98,19 +100,19 @@ func readFile(path string) ([]byte, error) {
 	return data, err
 }
 
-func parse(text []byte) (*document, error) {
-	values, err := decode(text)
+func parse(source []byte) (*document, error) {
+	values, err := decode(source)
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := syntax.Position()
 		err = fmt.Errorf("line %d: %w", line, err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; the file must be TOML in UTF-8, and not a template", err)
+		return nil, fmt.Errorf("%w; the file must be TOML in UTF-8, and not a template", text.ExplainSyntax(err, string(source)))
 	}
 	if values["crio"] != nil {
 		return nil, errors.New("this is CRI-O's configuration; copy deploy/runtime/crio.conf to /etc/crio/crio.conf.d instead")
 	}
-	return &document{text: text, values: values}, nil
+	return &document{text: source, values: values}, nil
 }
 
 // version returns the format of the main file. One with no settings is given the oldest format that is not deprecated.

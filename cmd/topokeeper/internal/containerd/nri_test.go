@@ -187,6 +187,7 @@ func TestRefusals(t *testing.T) {
 		"version = 2\n[plugins\n":     "config.toml: line 2",
 		"{{ template \"base\" . }}\n": "not a template",
 		"\xff\xfev\x00":               "UTF-8",
+		"version =\u00a02\n":          "no-break space",
 		"version = 5\n":               "not a format from 1 to 4",
 		"version = '2'\n":             `version = "2"`,
 		"version = 2\nplugins = 1\n":  "plugins is not a table",

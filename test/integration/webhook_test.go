@@ -3,12 +3,17 @@
 package integration
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -121,17 +126,22 @@ spec:
 
 var topologyCRD = anyCRD("kueue.x-k8s.io", "v1beta2", "Topology", "topologies", "Cluster", "")
 
-// webhookProcess is the real binary, serving on loopback.
+// webhookProcess is the real webhook or guard, serving on loopback.
 type webhookProcess struct {
 	*exec.Cmd
 	t            *testing.T
 	dir, address string
 	certPEM      []byte
 	// log may be read once the process has ended.
-	log strings.Builder
+	log    strings.Builder
+	client *http.Client
 }
 
 func newWebhook(t *testing.T, flags ...string) *webhookProcess {
+	return newAdmissionServer(t, "webhook", flags...)
+}
+
+func newAdmissionServer(t *testing.T, command string, flags ...string) *webhookProcess {
 	w := &webhookProcess{t: t, dir: t.TempDir()}
 	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	must(t, err)
@@ -140,9 +150,12 @@ func newWebhook(t *testing.T, flags ...string) *webhookProcess {
 	certFile, keyFile := filepath.Join(w.dir, "tls.crt"), filepath.Join(w.dir, "tls.key")
 	must(t, errors.Join(os.WriteFile(certFile, certPEM, 0o600), os.WriteFile(keyFile, keyPEM, 0o600)))
 	w.Cmd = process.Command(binary, "", append([]string{
-		"webhook", "--addr", w.address, "--listen=", "--policy-timeout=20s", "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--state-dir", w.dir,
+		command, "--addr", w.address, "--listen=", "--policy-timeout=20s", "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--state-dir", w.dir,
 	}, flags...)...)
 	w.certPEM, w.Stderr = certPEM, &w.log
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certPEM)
+	w.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
 	return w
 }
 
@@ -155,6 +168,18 @@ func (w *webhookProcess) start() {
 			w.t.Log(w.log.String())
 		}
 	})
+}
+
+// ask posts the fields of a request, as the API server would.
+func (w *webhookProcess) ask(path, request string) (status int, answer string, err error) {
+	body := `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u", ` + request + `}}`
+	response, err := w.client.Post("https://"+w.address+path, "application/json", strings.NewReader(body))
+	if err != nil {
+		return 0, "", err
+	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(data), err
 }
 
 // register sends both paths the requests that match the rules.
@@ -224,4 +249,36 @@ func TestWebhook(t *testing.T) {
 		t.Error("the webhook complained")
 	}
 	c.mustCreate(slicedJob("default", 8))
+}
+
+func TestWebhookDropsARuleThatTheConfigStillNames(t *testing.T) {
+	dir := t.TempDir()
+	config, rule := filepath.Join(t.TempDir(), "config.yaml"), filepath.Join(dir, "cap.rego")
+	must(t, errors.Join(os.WriteFile(config, []byte("rules: {cap: {action: deny}}"), 0o600), os.WriteFile(rule, []byte(capRule), 0o600)))
+	webhook := newWebhook(t, "--config", config, "--policy-dir", dir)
+	webhook.start()
+	answers := func(want string) func() error {
+		return func() error {
+			_, answer, err := webhook.ask("/validate", `"operation": "CREATE", "object": {"apiVersion": "batch/v1", "kind": "Job", "spec": {"parallelism": 5, "template": {}}}`)
+			if err == nil && !strings.Contains(answer, want) {
+				err = fmt.Errorf("got %s, want %s", answer, want)
+			}
+			return err
+		}
+	}
+	eventually(t, "the rule denies", answers("[cap] more than 4 pods"))
+	must(t, os.Remove(rule))
+	eventually(t, "the rule is gone", answers(`"allowed":true`))
+
+	eventually(t, "policy status has the warning", func() error {
+		out, err := process.Command(binary, "", "policy", "status", "--state-dir", webhook.dir).CombinedOutput()
+		if err != nil || !regexp.MustCompile(`(?s) ok .*warning: .*config.yaml.*cap`).Match(out) {
+			return fmt.Errorf("%v: %s", err, out)
+		}
+		return nil
+	})
+	must(t, errors.Join(webhook.Process.Signal(syscall.SIGTERM), webhook.Wait()))
+	if !regexp.MustCompile(`level=WARN .*config.yaml.*cap`).MatchString(webhook.log.String()) {
+		t.Error("the log has no warning that names the config and the rule")
+	}
 }

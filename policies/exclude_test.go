@@ -37,6 +37,11 @@ func TestExclude(t *testing.T) {
 			want:      Exclusions{Resources: []string{"cpu"}, Pods: []string{"ci-1/job-a"}},
 			readsPods: true,
 		},
+		"RTE's file on OpenShift 4.17": {
+			files:     policyTree{"config.yaml": "podExcludes:\n  ci-*: \"*\"\ntopologyManagerPolicy: single-numa-node\ntopologyManagerScope: pod\n"},
+			want:      Exclusions{Pods: []string{"ci-1/job-7", "ci-1/job-a"}},
+			readsPods: true,
+		},
 		"keep only these devices": {files: policyTree{"a.rego": string(keepOnly)}, want: Exclusions{Resources: []string{"example.com/fpga"}}},
 		"files and lists add up": {
 			files: policyTree{

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/topokeeper/topokeeper/internal/filelock"
 	"github.com/topokeeper/topokeeper/policies/internal/ruleset"
 	"github.com/topokeeper/topokeeper/policies/internal/statefile"
 )
@@ -19,7 +20,7 @@ import (
 // The engine's files in the state directory.
 const (
 	lastGoodFile = "policy.json"
-	// A marker is there while a set is being compiled. Its size is the number of attempts that have not ended.
+	// A marker is there, and locked, while a set is being compiled. Its size is the number of attempts that have not ended.
 	markerPrefix = "loading-"
 )
 
@@ -51,14 +52,25 @@ func (e *Engine) isLastGood(sources []byte) bool {
 	return bytes.Equal(saved, sources)
 }
 
-// readMarkers is called at the start only. A marker that appears later is that of another process, which is alive.
+// readMarkers returns the markers that dead processes left. It is called at the start only.
 func readMarkers(stateDir string) map[string]int64 {
 	deaths := map[string]int64{}
 	entries, _ := os.ReadDir(stateDir) // With no directory there are no markers.
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), markerPrefix) && info.Mode().IsRegular() {
-			deaths[filepath.Join(stateDir, entry.Name())] = max(info.Size(), 1)
+		if !strings.HasPrefix(entry.Name(), markerPrefix) || !entry.Type().IsRegular() {
+			continue
 		}
+		marker, err := os.Open(filepath.Join(stateDir, entry.Name()))
+		if err != nil {
+			continue
+		}
+		// During an upgrade, the other agent may be compiling the same set.
+		if filelock.Try(marker) {
+			if info, err := entry.Info(); err == nil && info.Size() > 0 {
+				deaths[marker.Name()] = info.Size()
+			}
+		}
+		_ = marker.Close()
 	}
 	return deaths
 }
@@ -94,8 +106,14 @@ func (e *Engine) compile(sources ruleset.Sources) (*ruleset.Set, error) {
 		return nil, fmt.Errorf("topokeeper was killed while it loaded this set, probably for lack of memory; make the set smaller or raise the memory limit, or to try it again delete %s", marker)
 	}
 	// Without a marker, as on a full disk, the set is loaded all the same.
-	_ = statefile.Write(e.options.StateDir, filepath.Base(marker), bytes.Repeat([]byte("x"), int(deaths)+1))
-	defer os.Remove(marker)
+	_ = os.MkdirAll(e.options.StateDir, 0o700)
+	if file, err := os.OpenFile(marker, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600); err == nil {
+		defer file.Close()
+		if filelock.Try(file) {
+			_, _ = file.WriteString("x")
+			defer os.Remove(marker)
+		}
+	}
 	delete(e.fatal, marker)
 	return ruleset.Compile(builtinFiles, sources)
 }

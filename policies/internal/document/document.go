@@ -1,4 +1,4 @@
-// Package document parses users' YAML into Rego values within a bound on memory, and checks other text before OPA parses it.
+// Package document parses users' YAML and JSON into Rego values within a bound on memory, and checks other text before OPA parses it.
 //
 // A parser takes over a hundred bytes for each value, however short, and a YAML alias repeats a value for free.
 // So a limit on the size of a text does not bound its cost.

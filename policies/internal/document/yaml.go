@@ -85,6 +85,7 @@ func (c *converter) sequence(n *yaml.Node) (_ *ast.Term, err error) {
 		if elements[i], err = c.convert(element); err != nil {
 			return nil, err
 		}
+		n.Content[i] = nil
 	}
 	return ast.ArrayTerm(elements...), nil
 }

@@ -2,7 +2,6 @@ package ruleset
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,7 +12,6 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/storage"
 	"github.com/open-policy-agent/opa/v1/storage/inmem"
-	"github.com/open-policy-agent/opa/v1/util"
 
 	"github.com/topokeeper/topokeeper/policies/internal/document"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
@@ -78,15 +76,8 @@ func parseData(name, content string) ([]*ast.Term, error) {
 	if !strings.EqualFold(path.Ext(name), ".json") || strings.TrimSpace(content) == "" {
 		return document.YAML(content, document.FileLimits)
 	}
-	var parsed any
-	if err := util.UnmarshalJSON([]byte(content), &parsed); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = fmt.Errorf("line %d: %w", 1+strings.Count(content[:min(int(syntax.Offset), len(content))], "\n"), err)
-		}
-		return nil, err
-	}
-	value, err := ast.InterfaceToValue(parsed)
-	return []*ast.Term{ast.NewTerm(value)}, err
+	value, err := document.JSON(content)
+	return []*ast.Term{value}, err
 }
 
 // mergeData joins the values that were given for one path. If there are several, each must be an object.

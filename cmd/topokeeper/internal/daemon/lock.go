@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/topokeeper/topokeeper/internal/filelock"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/wake"
 )
@@ -31,7 +32,7 @@ func (d *Daemon) lock(ctx context.Context) {
 		return
 	}
 	d.unlock = func() { _ = dir.Close() }
-	take := func() bool { return tryLock(dir) && !socketServed(ctx, name) }
+	take := func() bool { return filelock.Try(dir) && !socketServed(ctx, name) }
 	if take() {
 		close(locked)
 		return

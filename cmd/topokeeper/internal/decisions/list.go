@@ -46,20 +46,28 @@ func (l *List) Run(cmd *cobra.Command, args []string) error {
 	if err := log.Filter.Validate(); err != nil {
 		return err
 	}
+	done := output.Progress("Asking the agents")
+	defer done()
 	peers, err := l.Agents.Peers(ctx)
 	if err != nil {
 		return err
 	}
 	if len(args) == 1 {
 		log.Filter.ID = args[0]
-		return showDecision(ctx, cmd.OutOrStdout(), out, log, peers)
+		event, err := findDecision(ctx, log, peers)
+		if done(); err != nil {
+			return err
+		}
+		return showDecision(cmd.OutOrStdout(), out, event)
 	}
 
 	list := &listing{w: cmd.OutOrStdout(), out: out, header: []string{"TIME", "NODE", "AT", "SUBJECT", "ACTION", "ID", "DETAIL"}}
 	add := func(event decisionlog.Event) error {
+		done()
 		return list.add(event, func() []string { return eventRow(event) })
 	}
 	unanswered, err := log.Read(ctx, peers, l.Limit, add)
+	done()
 	if err := errors.Join(err, list.flush()); err != nil {
 		return err
 	}
@@ -90,17 +98,18 @@ func (l *List) Run(cmd *cobra.Command, args []string) error {
 	}, warn)
 }
 
-func showDecision(ctx context.Context, w io.Writer, out *output.Format, log *client.Decisions, peers []client.Peer) error {
-	var found *decisionlog.Event
+func findDecision(ctx context.Context, log *client.Decisions, peers []client.Peer) (found *decisionlog.Event, _ error) {
 	unanswered, err := log.Read(ctx, peers, 1, func(event decisionlog.Event) error { found = &event; return nil })
-	switch {
-	case err != nil:
-		return err
-	case found == nil:
-		return errors.Join(unanswered, fmt.Errorf("found no decision with the ID %q; it may have aged out of the log", log.Filter.ID))
-	case out.Name == "json":
-		return output.JSON(w, found, "")
+	if err == nil && found == nil {
+		err = errors.Join(unanswered, fmt.Errorf("found no decision with the ID %q; it may have aged out of the log", log.Filter.ID))
 	}
-	// YAML is the readable form, and escapes what a terminal would act on.
-	return (&output.Format{Name: "yaml"}).Print(w, found, nil)
+	return found, err
+}
+
+// showDecision prints YAML unless JSON is asked for, as a table could not hold the whole event.
+func showDecision(w io.Writer, out *output.Format, event *decisionlog.Event) error {
+	if out.Name == "json" {
+		return output.JSON(w, event, "")
+	}
+	return (&output.Format{Name: "yaml"}).Print(w, event, nil)
 }

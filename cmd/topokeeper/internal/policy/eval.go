@@ -14,6 +14,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
+	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/query/client"
 	"github.com/topokeeper/topokeeper/internal/ruleinput"
 	"github.com/topokeeper/topokeeper/policies"
@@ -24,7 +25,7 @@ import (
 type Eval struct {
 	Loader *Loader
 	Format *output.Format
-	Agents *nodes.Agents
+	Source *nodes.Source
 	// Namespace returns the namespace to look in, or "" for all.
 	Namespace func() string
 	Running   bool
@@ -68,7 +69,7 @@ func (e *Eval) Run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	verdicts := []verdict{}
+	verdicts, done := []verdict{}, output.Progress("Judging")
 	for _, in := range inputs {
 		v := verdict{Result: e.judge(cmd.Context(), engine, rules, in)}
 		if in.Node != nil {
@@ -82,6 +83,7 @@ func (e *Eval) Run(cmd *cobra.Command, args []string) error {
 		}
 		verdicts = append(verdicts, v)
 	}
+	done()
 	err = e.Format.Print(cmd.OutOrStdout(), verdicts, func() error { return e.print(cmd, verdicts) })
 	if err := errors.Join(err, unanswered, context.Cause(cmd.Context())); err != nil {
 		return err
@@ -92,16 +94,37 @@ func (e *Eval) Run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// running asks the agents for the inputs of their containers.
+// ask returns what runs on each chosen node.
+func (e *Eval) ask(ctx context.Context) ([]client.Answer[ruleinput.Running], error) {
+	if e.Source.FallBack(); e.Source.Local {
+		status, err := e.Source.Probe(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if fault := status.Fault(query.SourceCRI); fault != "" {
+			return nil, fmt.Errorf("cannot list this machine's containers: %s", fault)
+		}
+		e.Loader.Options.Namespace = AgentsNamespace(e.Source.Agents, nil)
+		return []client.Answer[ruleinput.Running]{{Value: *status.Running}}, nil
+	}
+	defer output.Progress("Asking the agents")()
+	peers, err := e.Source.Peers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e.Loader.Options.Namespace = AgentsNamespace(e.Source.Agents, peers)
+	return client.Ask[ruleinput.Running](ctx, peers, ruleinput.RunningPath), nil
+}
+
+// running returns the inputs of the running containers that match the namespace and the name.
 func (e *Eval) running(ctx context.Context, name string) (inputs []*input.Input, unanswered, err error) {
-	peers, err := e.Agents.Peers(ctx)
+	answers, err := e.ask(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	e.Loader.Options.Namespace = AgentsNamespace(e.Agents, peers)
 	namespace := e.Namespace()
 	pod, container, _ := strings.Cut(name, "/")
-	for _, answer := range client.Ask[ruleinput.Running](ctx, peers, ruleinput.RunningPath) {
+	for _, answer := range answers {
 		if answer.Err != nil {
 			unanswered = errors.Join(unanswered, fmt.Errorf("%s: %w", answer.Node, answer.Err))
 		}

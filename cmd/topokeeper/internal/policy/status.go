@@ -43,6 +43,8 @@ const waitPause = time.Second
 func (s *Status) Run(cmd *cobra.Command, _ []string) error {
 	ctx, deadline := cmd.Context(), time.Now().Add(s.Timeout)
 	s.Agents.Selection.Webhooks = true
+	done := output.Progress("Asking the agents")
+	defer done()
 	for {
 		all, err := s.ask(ctx)
 		if err != nil {
@@ -58,6 +60,7 @@ func (s *Status) Run(cmd *cobra.Command, _ []string) error {
 			}
 			continue
 		}
+		done()
 		if err := s.Format.Print(cmd.OutOrStdout(), all, func() error { return s.print(cmd.OutOrStdout(), all) }); err != nil {
 			return err
 		}

@@ -1,0 +1,2 @@
+// Package filelock takes advisory locks, which the kernel releases when their holder dies.
+package filelock

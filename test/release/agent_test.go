@@ -238,9 +238,13 @@ func testJSONOutput(t *testing.T, a *agent, api *apiserver.Server) {
 	run("policy test", scenario+"/policies")
 	run("decisions replay", local)
 	// Without the scenario's config, this agent publishes another object.
-	other := startAgent(t, newNode(t), cluster, "--no-publish")
-	eventually(t, "the second agent to have an object", func() error { return contains(other.query(t, "/v1/status"), "nodeTopologyPodsFingerprint") })
-	run("diff", "--state-dir="+other.Path("state"), cluster)
+	elsewhere := "--state-dir=" + a.Path("other-state")
+	other := startAgent(t, a.Node, elsewhere, cluster, "--no-publish")
+	eventually(t, "the second agent to be ready", func() error {
+		_, err := process.Get(t.Context(), other.address, "/readyz")
+		return err
+	})
+	run("diff", elsewhere, cluster)
 	run("agent", append(a.Flags(), "--oneshot", "--no-publish")...)
 	for fact := range today {
 		// The input has a baseline of its own.

@@ -22,7 +22,7 @@ image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env
 chart := deploy/helm/topokeeper
 lab := $(CURDIR)/test/lab/numa-lab
 
-.PHONY: build test demo integration baseline e2e e2e-kubelets e2e-upgrades e2e-build conformance lint generate image dist bench guard-bench soak fuzz clean help
+.PHONY: build test demo integration baseline e2e e2e-kubelets e2e-upgrades e2e-build conformance lint generate image dist bench guard-bench fleet-bench soak fuzz clean help
 
 build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
@@ -91,6 +91,9 @@ bench: ## The benchmarks in docs/performance.md; takes BENCH_FLAGS
 
 guard-bench: ## The guard's benchmark, with 5,000 nodes; takes BENCH_FLAGS
 	go run ./test/guardbench $(BENCH_FLAGS)
+
+fleet-bench: ## capacity, explain and topology, with 5,000 nodes
+	go test -run '^$$' -bench . -benchtime 3x ./test/fleetbench
 
 soak: ## The model test, at length
 	go test -tags integration -timeout 0 ./test/integration -run TestModel -args -soak

@@ -93,7 +93,7 @@ func TestFromADraftToEnforcement(t *testing.T) {
 	})
 	startDevicePlugin(t)
 	apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: ml}}")
-	apply(t, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: ml}}")
+	kubectl(t, "--namespace", "ml", "wait", "--for=create", "serviceaccount/default")
 	gpuPod := func(name, app string) *corev1.Pod {
 		container := shared("main")
 		container.Resources.Limits = corev1.ResourceList{}

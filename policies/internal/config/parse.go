@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/policies/input"
 	"github.com/topokeeper/topokeeper/policies/internal/document"
 )
@@ -33,7 +34,7 @@ func Parse(name, content string) (*Config, error) {
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return c, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, document.ExplainTabs(err, content))
+			return nil, fmt.Errorf("%s: %w", name, text.ExplainYAML(err, content))
 		}
 		if root := node.Content[0]; !p.absent(root) {
 			if seen {
@@ -43,7 +44,7 @@ func Parse(name, content string) (*Config, error) {
 			p.mapping(root, func(key, value *yaml.Node) { p.key(c, key, value) })
 		}
 	}
-	return nil, p.err
+	return nil, text.ExplainSyntax(p.err, content)
 }
 
 func (p *parser) key(c *Config, key, value *yaml.Node) {

@@ -7,8 +7,6 @@ package document
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"strings"
 )
 
 // Limits bound what parsing one text may cost.
@@ -59,15 +57,4 @@ func CheckDensity(source string, limits Limits) error {
 		return fmt.Errorf("%w of %d entries and brackets; keep only what rules need", ErrLimit, limits.Marks)
 	}
 	return nil
-}
-
-var tabIndent = regexp.MustCompile(`(?m)^ *\t`)
-
-// ExplainTabs adds the likely cause to an error of a YAML parser, which never names a tab.
-func ExplainTabs(err error, source string) error {
-	at := tabIndent.FindStringIndex(source)
-	if at == nil {
-		return err
-	}
-	return fmt.Errorf("%w; line %d is indented with a tab, so indent with spaces", err, 1+strings.Count(source[:at[0]], "\n"))
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/util"
+
+	"github.com/topokeeper/topokeeper/internal/text"
 )
 
 // JSON returns the value of a text.
@@ -17,7 +19,7 @@ func JSON(source string) (*ast.Term, error) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			err = fmt.Errorf("line %d: %w", 1+strings.Count(source[:min(int(syntax.Offset), len(source))], "\n"), err)
 		}
-		return nil, err
+		return nil, text.ExplainSyntax(err, source)
 	}
 	return drain(parsed)
 }

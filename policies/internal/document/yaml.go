@@ -13,6 +13,8 @@ import (
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/util"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/topokeeper/topokeeper/internal/text"
 )
 
 // YAML returns the documents of a text that are not empty, each as OPA would read it.
@@ -28,7 +30,7 @@ func YAML(source string, limits Limits) ([]*ast.Term, error) {
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, ExplainTabs(err, source)
+			return nil, text.ExplainYAML(err, source)
 		}
 		value, err := c.convert(node.Content[0])
 		if err != nil {

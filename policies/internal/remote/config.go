@@ -10,7 +10,7 @@ import (
 
 	"github.com/open-policy-agent/opa/v1/util"
 
-	"github.com/topokeeper/topokeeper/policies/internal/document"
+	"github.com/topokeeper/topokeeper/internal/text"
 	"github.com/topokeeper/topokeeper/policies/internal/source"
 )
 
@@ -39,7 +39,7 @@ func (c *Client) readConfig() (map[string]any, error) {
 	content = variable.ReplaceAllStringFunc(content, func(v string) string { return os.Getenv(v[2 : len(v)-1]) })
 	var config map[string]any
 	if err := util.Unmarshal([]byte(content), &config); err != nil {
-		return nil, fmt.Errorf("%s: %w", file, document.ExplainTabs(err, content))
+		return nil, fmt.Errorf("%s: %w", file, text.ExplainYAML(err, content))
 	}
 	if config == nil {
 		config = map[string]any{}

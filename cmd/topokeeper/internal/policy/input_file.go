@@ -53,7 +53,7 @@ func decodeInput(r io.Reader) (*input.Input, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, err
+			return nil, text.ExplainYAML(err, string(data))
 		}
 		if len(document) > 0 && string(document) != "null" {
 			documents = append(documents, document)

@@ -29,7 +29,7 @@ spec:
   template:
     metadata:
       annotations:
-        kueue.x-k8s.io/podset-required-topology: example.com/rack
+        example.com/team: research
     spec:
       restartPolicy: Never
       containers:

@@ -126,7 +126,7 @@ func readParsed[T any](file string, parse func(string) (T, error)) (T, error) {
 	return value, err
 }
 
-// readSmall makes less than half the system calls of os.ReadFile, which offers
+// readSmall makes a third of the system calls of os.ReadFile, which offers
 // each file to the poller. An audit reads three files for each container.
 func readSmall(file string) (string, error) {
 	fd, err := syscall.Open(file, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
@@ -138,9 +138,9 @@ func readSmall(file string) (string, error) {
 	var buffer [4096]byte
 	for {
 		n, err := syscall.Read(fd, buffer[:])
-		if n <= 0 {
+		data += string(buffer[:max(n, 0)])
+		if n < len(buffer) { // The kernel makes each of these files in one piece, so a short read is its end.
 			return data, err
 		}
-		data += string(buffer[:n])
 	}
 }

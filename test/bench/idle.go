@@ -132,7 +132,7 @@ func (b *bench) beat(ctx context.Context) error {
 func (s *stage) scrapeCost(ctx context.Context) (time.Duration, error) {
 	before, err1 := s.running.cpu()
 	page, err2 := process.Get(ctx, s.listen, "/metrics")
-	if measured := strings.Count(page, "\ntopokeeper_container_locality_ratio{"); err2 == nil && measured != s.base {
+	if measured := strings.Count(page, "\ntopokeeper_container_memory_bytes{") / s.node.Zones; err2 == nil && measured != s.base {
 		err2 = fmt.Errorf("%s measured %d containers of %d", s.exporter.name, measured, s.base)
 	}
 	pause(ctx, 200*time.Millisecond) // For any collection of its garbage.

@@ -19,6 +19,8 @@ import (
 const (
 	countersAge = time.Second
 	memoryAge   = 10 * time.Second
+	// Each audit reads a container's cpuset, and an audit follows each change of it. This is for when there are none.
+	cpusetAge = 3 * time.Minute
 )
 
 // Locality returns what audit rules see of a container, or nil if nothing could be measured.
@@ -153,7 +155,7 @@ func (m *Monitor) readMemory(f *followed, now time.Time) {
 	for _, zone := range *m.zones {
 		f.memory = append(f.memory, bytes[zone.KernelID])
 	}
-	if f.cpuShares == nil && now.Sub(f.confinedAt) >= countersAge {
+	if f.cpuShares == nil && now.Sub(f.confinedAt) >= cpusetAge {
 		m.readCpuset(f, now)
 	}
 }

@@ -54,7 +54,9 @@ func TestADeniedPodIsNamedAndThenEvicted(t *testing.T) {
 	r.startAgent()
 	r.awaitReady()
 	daemon, first := r.admitBad("daemon", "DaemonSet", 2), r.admitBad("first", "ReplicaSet", 3)
-	r.awaitCounted("daemon", "first")
+	// The fingerprint leaves out pending pods. Once it has this one, the agent knows those before it.
+	r.admit(r.Pinned("a", 8))
+	r.awaitCounted("a")
 	for range 5 {
 		r.retry(daemon, first)
 	}
@@ -80,7 +82,8 @@ func TestADeniedPodIsNamedAndThenEvicted(t *testing.T) {
 	// Its replacement waits, as its owner has just lost a pod.
 	r.remove(first)
 	second := r.admitBad("second", "ReplicaSet", 4)
-	r.awaitCounted("daemon", "second")
+	r.admit(r.Pinned("b", 9))
+	r.awaitCounted("a", "b")
 	for range 5 {
 		r.retry(second)
 	}

@@ -42,8 +42,9 @@ type Publisher struct {
 	// versions are the latest resource versions that were read or written.
 	versions []string
 	rivalry  rivalry
-	// running is false for a lone call of Publish. overwrittenAt is when another writer last changed the content.
-	running       bool
+	// running is false for a lone call of Publish. cleared says that the object may lack managedFields by our doing.
+	running, cleared bool
+	// overwrittenAt is when another writer last changed the content.
 	overwrittenAt time.Time
 	// keepOwners says that the API server has refused to let us change the object's owners.
 	keepOwners bool

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/topokeeper/topokeeper/internal/kube"
@@ -44,6 +45,7 @@ func (p *Publisher) managedFields(live *v1alpha2.NodeResourceTopology) []metav1.
 	applied := slices.ContainsFunc(live.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Operation == metav1.ManagedFieldsOperationApply })
 	switch {
 	case p.running && !applied && time.Since(p.overwrittenAt) > trackFor:
+		p.cleared = true
 		return []metav1.ManagedFieldsEntry{{}} // This clears them.
 	case len(live.ManagedFields) > 0:
 		return nil // This keeps them.
@@ -55,14 +57,22 @@ func (p *Publisher) managedFields(live *v1alpha2.NodeResourceTopology) []metav1.
 	}}
 }
 
-// leave has the server record the next writer of the object, unless someone has written it already.
+// leave has the server record the next writer of the object. If it fails, the room's digest still shows that there was one.
 func (p *Publisher) leave(ctx context.Context) {
-	if p.running = false; p.live == nil || p.live.ResourceVersion == "" || len(p.live.ManagedFields) > 0 {
+	if p.running = false; !p.cleared {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
-	last := *p.live
-	last.ManagedFields, p.live = p.managedFields(&last), nil
-	_ = p.client.write(ctx, &last) // If it fails, the room's digest still shows that another program has written.
+	// In a rollback the older agent is writing too, so the first tries may conflict.
+	for range 3 {
+		live, err := p.client.get(ctx)
+		if err != nil || len(live.ManagedFields) > 0 {
+			break
+		}
+		if live.ManagedFields = p.managedFields(live); !apierrors.IsConflict(p.client.write(ctx, live)) {
+			break
+		}
+	}
+	p.live, p.cleared = nil, false
 }

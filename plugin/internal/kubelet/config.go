@@ -51,7 +51,7 @@ func findConfiguration(data []byte) ([]byte, error) {
 		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
 			return nil, errors.New("it holds no KubeletConfiguration")
 		} else if err != nil {
-			return nil, err
+			return nil, text.ExplainYAML(err, string(data))
 		}
 		var head struct {
 			Kind    string          `json:"kind"`

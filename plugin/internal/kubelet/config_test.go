@@ -36,6 +36,7 @@ func TestConfigFile(t *testing.T) {
 		"among other documents":       {"---\n# nothing\n---\nkind: ClusterConfiguration\n---\n" + restrictedFile, defaults},
 		"as JSON":                     {`{"kind":"KubeletConfiguration","topologyManagerPolicy":"restricted"}`, defaults},
 		"saved from configz":          {`{"kubeletconfig":{"topologyManagerPolicy":"restricted"}}`, defaults},
+		"indented with a tab":         {restrictedFile + "featureGates:\n\tA: true\n", " tab"},
 		"a kubeconfig":                {"kind: Config\n", "kubelet.conf: it holds no KubeletConfiguration; set --kubelet-config-uri"},
 		"a misspelled policy":         {"kind: KubeletConfiguration\ntopologyManagerScope: Pod\n", `kubelet.conf: topologyManagerScope is "Pod", not one of`},
 	} {

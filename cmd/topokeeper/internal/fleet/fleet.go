@@ -168,13 +168,16 @@ func (f *Fleet) completeFromAgents(ctx context.Context, everyNode bool) error {
 		f.unmanaged = all - len(f.Nodes)
 	}
 	f.Ask(ctx, lacksRoom)
-	if f.NoAgent = nil; len(f.Nodes) == 0 {
-		return needsRole(noPeers, userRole)
-	}
-	if slices.ContainsFunc(f.Nodes, func(n Node) bool { return n.Err == nil }) {
+	switch f.NoAgent = nil; {
+	case slices.ContainsFunc(f.Nodes, func(n Node) bool { return n.Err == nil }):
 		return nil
+	case len(f.Nodes) == 0:
+		return needsRole(noPeers, userRole)
+	case noPeers != nil:
+		return fmt.Errorf("%s: %w", f.Nodes[0].Name, f.Nodes[0].Err) // It is the same for all.
+	default:
+		return f.Failures()
 	}
-	return f.Failures()
 }
 
 // Failures returns one error for the nodes whose state is not known, or nil.

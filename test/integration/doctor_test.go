@@ -135,3 +135,10 @@ func TestDoctorFollowsTheFingerprintRule(t *testing.T) {
 		r.awaitAnswer(0, []string{"doctor", r.stateFlag()}, "the agent counts the pods that the scheduler counts, by fingerprintRule "+rule)
 	}
 }
+
+func TestDoctorShowsSlipsInTheRules(t *testing.T) {
+	t.Parallel()
+	r := startRig(t)
+	r.write("policies/team.rego", "package main\n\ndeny contains \"no team\" if not input.pod.labels.team\n")
+	r.awaitAnswer(0, []string{"doctor", r.stateFlag()}, "warning policy "+r.name, "team.rego:3", "fix: ", "topokeeper.rules.")
+}

@@ -78,3 +78,18 @@ func TestKubectlsFlags(t *testing.T) {
 	r.gate.SetStalled(true)
 	r.awaitAnswer(2, []string{"pods", "--kubeconfig", r.Path("kubeconfig"), "--request-timeout=100ms"}, "looking for agents", "timeout=100ms")
 }
+
+func TestPodsAndTopologyNameTheRuleThatDenies(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, api)
+	r.write("policies/closed.rego", "# METADATA\n# custom: {at: {node: deny}}\npackage topokeeper.rules.closed\n\ndeny contains \"no\" if input.container.exclusive\n")
+	r.startAgent()
+	r.awaitReady()
+	pod := r.admit(r.Pinned("job", 8, 9))
+	r.awaitAvailable("cpu", 7, 6)
+	if err := r.Runtime.Run(r.ctx, pod); err == nil {
+		t.Fatal("the container was created")
+	}
+	r.awaitAnswer(0, []string{"pods", r.stateFlag(), "--verdict=denied"}, "/job app node-1:8-9", "denied by closed")
+	r.awaitAnswer(0, []string{"topology", r.stateFlag()}, r.name+"/job/app is denied by closed")
+}

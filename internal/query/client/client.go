@@ -79,8 +79,8 @@ func Ask[T any](ctx context.Context, peers []Peer, path string) []Answer[T] {
 	return answers
 }
 
-// page returns one page of the peer's log. A state directory is read directly, so that no agent need run.
-func (p Peer) page(ctx context.Context, f policies.Filter) (policies.Page, error) {
+// Page returns one page of the peer's log. A state directory is read directly, so that no agent need run.
+func (p Peer) Page(ctx context.Context, f policies.Filter) (policies.Page, error) {
 	if p.stateDir != "" {
 		return policies.ReadLog(ctx, p.stateDir, f)
 	}

@@ -93,7 +93,7 @@ func (f *follower) poll(ctx context.Context, peer Peer) {
 		}
 	}
 	f.slots <- struct{}{}
-	page, err := peer.page(ctx, filter)
+	page, err := peer.Page(ctx, filter)
 	<-f.slots
 
 	f.mu.Lock()

@@ -43,7 +43,7 @@ type cursor struct {
 // fill replaces the events with the next page.
 func (c *cursor) fill(ctx context.Context) {
 	var page policies.Page
-	page, c.err = c.peer.page(ctx, c.filter)
+	page, c.err = c.peer.Page(ctx, c.filter)
 	if c.filter.Before == 0 {
 		// What is committed from now on is left to Follow.
 		c.head, c.filter.Before = page.Head, page.Head+1

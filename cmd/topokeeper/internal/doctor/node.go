@@ -10,6 +10,7 @@ import (
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/daemon"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/internal/query"
 	"github.com/topokeeper/topokeeper/internal/query/client"
@@ -28,6 +29,7 @@ type node struct {
 	agent []client.Peer
 	// rejected are the pods that the agent has recently seen the kubelet reject, as "namespace/name".
 	rejected []string
+	policy   daemon.PolicyStatus
 
 	// The rest is from the API server. object is nil if that was not asked, and published if the node has none.
 	object    *corev1.Node
@@ -50,6 +52,7 @@ func (n *node) check(now time.Time) []Finding {
 		r.zones(n.status.Ledger.Zones)
 		r.devices(n.status)
 		r.sources(n.status, n.probed)
+		r.rules(n.policy)
 		r.exclusions(n.status)
 	} else if n.object != nil {
 		if n.kubeletErr != nil {
@@ -182,6 +185,16 @@ func (r *report) devices(status *query.Status) {
 	}
 	if len(plugins)+len(drivers) == 0 {
 		r.ok("devices", fmt.Sprintf("%d found, none without a NUMA node", count))
+	}
+}
+
+// rules reports the rules that loaded, but do not do what their author meant.
+func (r *report) rules(policy daemon.PolicyStatus) {
+	for _, warning := range policy.Warnings {
+		r.split(Warning, query.SourcePolicy, warning, "mend it, and try the set with topokeeper policy test --strict")
+	}
+	for _, rule := range policy.Suspended {
+		r.add(Warning, query.SourcePolicy, "the rule "+rule+" is suspended, as it ran out of time for several pods", "make the rule quicker, or raise --policy-timeout")
 	}
 }
 

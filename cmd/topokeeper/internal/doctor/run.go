@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/daemon"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/internal/fanout"
@@ -108,6 +109,9 @@ func (n *node) askAgent(ctx context.Context) {
 		for _, event := range answer.Value.Events {
 			n.rejected = append(n.rejected, event.Labels[decisionlog.LabelNamespace]+"/"+event.Labels[decisionlog.LabelName])
 		}
+	}
+	for _, answer := range client.Ask[daemon.PolicyStatus](ctx, n.agent, daemon.PolicyPath) {
+		n.policy = answer.Value
 	}
 }
 

@@ -16,7 +16,9 @@ func Run(cmd *cobra.Command, cluster *nodes.Kubeconfig, format *output.Format, o
 	if err != nil {
 		return err
 	}
+	done := output.Progress("Cleaning up")
 	outcomes, err := deleteObjects(cmd.Context(), config, options)
+	done()
 	if err != nil && len(outcomes) == 0 {
 		return err
 	}

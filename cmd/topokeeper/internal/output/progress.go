@@ -2,6 +2,7 @@ package output
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"time"
@@ -15,16 +16,20 @@ func Progress(doing string) (done func()) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
 		return func() {}
 	}
+	return drawProgress(os.Stderr, doing)
+}
+
+func drawProgress(terminal io.Writer, doing string) (done func()) {
 	stop := make(chan struct{})
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
 		for seconds := 1; ; seconds++ {
 			select {
 			case <-time.After(time.Second):
-				fmt.Fprintf(os.Stderr, "\r\x1b[K%s... %ds", doing, seconds)
+				fmt.Fprintf(terminal, "\r\x1b[K%s... %ds", doing, seconds)
 			case <-stop:
 				if seconds > 1 {
-					fmt.Fprint(os.Stderr, "\r\x1b[K")
+					fmt.Fprint(terminal, "\r\x1b[K")
 				}
 				return
 			}

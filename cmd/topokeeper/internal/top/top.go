@@ -34,11 +34,14 @@ func Run(cmd *cobra.Command, agents *nodes.Agents, format *output.Format, o Opti
 	if o.Interval < time.Second {
 		return fmt.Errorf("--interval %s is too short: agents read their counters at most once a second", o.Interval)
 	}
+	done := output.Progress("Asking the agents")
+	defer done()
 	peers, err := agents.Peers(cmd.Context())
 	if err != nil {
 		return err
 	}
 	ask := func(ctx context.Context) view {
+		defer done() // Only the first round shows progress.
 		v := newView(client.Ask[query.LocalityReport](ctx, peers, query.LocalityPath), o.Namespace)
 		v.wide = format.Wide
 		return v

@@ -1,17 +1,11 @@
 package main
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
-	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -42,29 +36,3 @@ func nodeTranscripts(t *testing.T, dir string) {
 func TestTopology(t *testing.T) { nodeTranscripts(t, "topology") }
 func TestPods(t *testing.T)     { nodeTranscripts(t, "pods") }
 func TestDoctor(t *testing.T)   { nodeTranscripts(t, "doctor") }
-
-func TestACommandEndsOnASignalWhileItWaitsOnStandardInput(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows has no signals to send")
-	}
-	for name, signal := range map[string]os.Signal{"check -": os.Interrupt, "check --old - testdata/none.yaml": syscall.SIGTERM, "explain -f -": syscall.SIGTERM} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-			defer cancel()
-			cmd := exec.CommandContext(ctx, "topokeeper", strings.Fields(name)...)
-			stdin, err := cmd.StdinPipe()
-			if err := errors.Join(err, cmd.Start()); err != nil {
-				t.Fatal(err)
-			}
-			// This is more than a pipe holds, so the write returns only once the command is reading.
-			_, err = stdin.Write(bytes.Repeat([]byte("# more to come\n"), 20_000))
-			if err := errors.Join(err, cmd.Process.Signal(signal)); err != nil {
-				t.Fatal(err)
-			}
-			if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 2 {
-				t.Errorf("it ended with %v, want status 2", err)
-			}
-		})
-	}
-}

@@ -139,6 +139,6 @@ func TestDoctorFollowsTheFingerprintRule(t *testing.T) {
 func TestDoctorShowsSlipsInTheRules(t *testing.T) {
 	t.Parallel()
 	r := startRig(t)
-	r.write("policies/team.rego", "package main\n\ndeny contains \"no team\" if not input.pod.labels.team\n")
-	r.awaitAnswer(0, []string{"doctor", r.stateFlag()}, "warning policy "+r.name, "team.rego:3", "fix: ", "topokeeper.rules.")
+	r.write("policies/team.rego", "package topokeeper.rules.team\n\ndeny contains \"no team\" if not input.pod.labels.team\n")
+	r.awaitAnswer(0, []string{"doctor", r.stateFlag()}, "warning policy "+r.name, "team.rego:1: rule team has no custom.at", "fix: put `# METADATA`")
 }

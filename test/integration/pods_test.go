@@ -76,7 +76,7 @@ func TestKubectlsFlags(t *testing.T) {
 	r := newRig(t, api)
 	r.awaitAnswer(2, []string{"cleanup", "--dry-run", "--as=nobody"}, `User "nobody" cannot list`)
 	r.gate.SetStalled(true)
-	r.awaitAnswer(2, []string{"pods", "--kubeconfig", r.Path("kubeconfig"), "--request-timeout=100ms"}, "looking for agents", "timeout=100ms")
+	r.awaitAnswer(2, []string{"pods", "--kubeconfig", r.Path("kubeconfig"), "--request-timeout=100ms"}, "looking for agents", "Client.Timeout exceeded")
 }
 
 func TestPodsAndTopologyNameTheRuleThatDenies(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/agent"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/daemon"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 )
 
 func agentCommand() *cobra.Command {
@@ -21,7 +22,7 @@ The environment gives the node's name (NODE_NAME), its address (NODE_ADDRESS) an
 namespace (KUBERNETES_NAMESPACE).`,
 		Args: cobra.NoArgs,
 	}
-	o := &agent.Options{Agent: sourceFlags(cmd), Daemon: daemon.Flags(cmd, version()), Kubeconfig: nodes.KubeconfigFlags(cmd), Format: outputFlag(cmd).Format}
+	o := &agent.Options{Agent: sourceFlags(cmd), Daemon: daemon.Flags(cmd, version()), Kubeconfig: nodes.KubeconfigFlags(cmd), Format: output.Flag(cmd)}
 	flags := cmd.Flags()
 	flags.DurationVar(&o.Agent.Resync, "sleep-interval", 20*time.Second, "time between reads of the kubelet when no event comes; 0 means never")
 	flags.DurationVar(&o.Agent.AuditInterval, "audit-interval", 2*time.Minute, "time between audits of the running containers; 0 means only after changes")

@@ -4,10 +4,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/capacity"
-	formats "github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 )
-
-func init() { commands = append(commands, capacityCommand) }
 
 func capacityCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -23,7 +21,7 @@ Exit status: 0, or 2 if no node can tell.`,
 		Example: "  topokeeper capacity --request cpu=8,memory=32Gi,nvidia.com/gpu=2\n  topokeeper capacity -f job.yaml -l pool=gpu",
 		Args:    cobra.NoArgs,
 	}
-	source, format := nodeFlags(cmd), formats.Flag(cmd)
+	source, format := nodeFlags(cmd), output.Flag(cmd)
 	requests := cmd.Flags().StringSlice("request", nil, "the requests and limits of a pod with one container, such as cpu=8,memory=32Gi")
 	files := manifestFlag(cmd, "manifest with one pod or pod template, or - for standard input")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/check"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/policy"
 	"github.com/topokeeper/topokeeper/internal/objects"
 )
@@ -19,7 +20,7 @@ The exit status is 0 if nothing is denied, 1 if something is, and 2 if something
   helm template ./chart | topokeeper check --kubernetes-version 1.34 -
   topokeeper check --old before.yaml after.yaml`,
 	}
-	o, flags := &check.Options{Format: outputFlag(cmd, "sarif").Format, Rules: policy.Flags(cmd), Version: version()}, cmd.Flags()
+	o, flags := &check.Options{Format: output.Flag(cmd, "sarif"), Rules: policy.Flags(cmd), Version: version()}, cmd.Flags()
 	flags.StringVar(&o.Kubernetes, "kubernetes-version", objects.LatestKubernetes, "the cluster's version, for its behavior and the gates' defaults")
 	gateFlags(cmd, &o.Kueue, &o.Gates)
 	flags.StringArrayVar(&o.Old, "old", nil, "file or folder with the objects as they are now, to judge an update; may be repeated")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/cleanup"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 )
 
 func cleanupCommand() *cobra.Command {
@@ -23,7 +24,7 @@ The exit status is 1 if an object that should have gone is left.`,
 	cmd.Flags().StringSliceVar(&options.Nodes, "node", nil, "only these nodes' objects")
 	cmd.Flags().DurationVar(&options.Wait, "wait", 2*time.Minute, "how long to wait for agents that are stopping")
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say what would be deleted")
-	cluster, format := nodes.ClientFlags(cmd), outputFlag(cmd).Format
+	cluster, format := nodes.ClientFlags(cmd), output.Flag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cleanup.Run(cmd, cluster, format, options) }
 	return cmd
 }

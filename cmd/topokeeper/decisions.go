@@ -8,7 +8,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/decisions"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
-	formats "github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/policy"
 	"github.com/topokeeper/topokeeper/internal/query/client"
 )
@@ -47,7 +47,7 @@ logs, so pass their --config too if they have one.`,
 
 // decisionFlags adds the flags that choose decisions and their format.
 func decisionFlags(cmd *cobra.Command) *decisions.Selection {
-	s := &decisions.Selection{Agents: nodes.AgentFlags(cmd), Format: formats.Flag(cmd)}
+	s := &decisions.Selection{Agents: nodes.AgentFlags(cmd), Format: output.Flag(cmd)}
 	s.Agents.Selection.Webhooks = true
 	s.Namespace = s.Agents.NamespaceFilter(cmd, "only this namespace (default: all)")
 	f, flags := &s.Log.Filter, cmd.Flags()

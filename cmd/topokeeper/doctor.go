@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/doctor"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 )
 
 func doctorCommand() *cobra.Command {
@@ -19,7 +20,7 @@ Exit status: 0 if there is no problem, 1 if there is one, 2 if nothing could be 
 		Example: "  topokeeper doctor\n  sudo topokeeper doctor --local",
 		Args:    cobra.NoArgs,
 	}
-	source, format := nodeFlags(cmd), outputFlag(cmd).Format
+	source, format := nodeFlags(cmd), output.Flag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return doctor.Run(cmd, source, format) }
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/containerd"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/enablenri"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 )
 
 func enableNRICommand() *cobra.Command {
@@ -15,7 +16,7 @@ func enableNRICommand() *cobra.Command {
 			containerd.DefaultConfig + " unless FILE is given. It restarts nothing.",
 		Args: cobra.MaximumNArgs(1),
 	}
-	o := &enablenri.Options{Format: outputFlag(cmd).Format}
+	o := &enablenri.Options{Format: output.Flag(cmd)}
 	cmd.Flags().BoolVar(&o.Write, "write", false, "make the change, and keep a backup")
 	cmd.RunE = o.Run
 	return cmd

@@ -7,7 +7,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/explain"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
-	formats "github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/workload"
 	"github.com/topokeeper/topokeeper/internal/kube"
 )
@@ -27,7 +27,7 @@ Exit status: 0 if all pods fit, 1 if some do not, 2 if there is no telling.`,
 		Example: "  topokeeper explain -n ml train-0\n  topokeeper explain -n ml deploy/infer --replicas 12\n  topokeeper explain -f job.yaml -l pool=gpu",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	source, format := nodeFlags(cmd), formats.Flag(cmd)
+	source, format := nodeFlags(cmd), output.Flag(cmd)
 	namespace := source.NamespaceFlag(cmd, "the namespace of the pod or workload (default: the context's)")
 	files := manifestFlag(cmd, "manifest with pods or pod templates, or - for standard input")
 	replicas := cmd.Flags().Int("replicas", 0, "the number of pods of each template (default: the workload's own)")

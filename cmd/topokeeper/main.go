@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/agent"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/internal/text"
 )
 
@@ -30,6 +32,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		agentCommand(),
+		capacityCommand(),
 		checkCommand(),
 		cleanupCommand(),
 		decisionsCommand(),
@@ -45,7 +48,6 @@ func rootCommand() *cobra.Command {
 		versionCommand(),
 		webhookCommand(),
 	)
-	addUnlisted(root)
 	return root
 }
 
@@ -67,10 +69,13 @@ func main() {
 	}
 }
 
+// acceptNFD returns the arguments, after translating a command line that was written for nfd-topology-updater.
+func acceptNFD(args []string) []string { return agent.TranslateNFD(rootCommand(), args) }
+
 func exit(err error) {
-	status, printed := errors.AsType[exitStatus](err)
+	status, printed := errors.AsType[output.ExitStatus](err)
 	if !printed {
-		status = failed
+		status = output.Failed
 		for line := range strings.Lines(err.Error()) {
 			fmt.Fprintln(os.Stderr, "topokeeper:", text.Printable(strings.TrimSuffix(line, "\n")))
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/pods"
 )
 
@@ -20,7 +21,7 @@ With -o wide, each row also has its node and the rules.`,
 		Example: "  topokeeper pods --node worker-3\n  topokeeper pods -n telco --verdict misaligned",
 		Args:    cobra.NoArgs,
 	}
-	source, format := nodeFlags(cmd), outputFlag(cmd).Format
+	source, format := nodeFlags(cmd), output.Flag(cmd)
 	namespace := source.NamespaceFilter(cmd, "show only this namespace's containers")
 	verdict := cmd.Flags().String("verdict", "", "show only containers that are "+strings.Join(pods.Verdicts, ", "))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("verdict", cobra.FixedCompletions(pods.Verdicts, cobra.ShellCompDirectiveNoFileComp)))

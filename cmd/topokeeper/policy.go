@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
-	formats "github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/policy"
 )
 
@@ -28,7 +28,7 @@ func policyListCommand() *cobra.Command {
 		Long:  "Show the rules, and their action at each point. It loads them as the agent does, so it also checks a config or a folder of rules.",
 		Args:  cobra.NoArgs,
 	}
-	loader, format := policy.Flags(cmd), formats.Flag(cmd)
+	loader, format := policy.Flags(cmd), output.Flag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return policy.List(cmd, loader, format) }
 	return cmd
 }
@@ -42,7 +42,7 @@ func policyTestCommand() *cobra.Command {
 Exit status 0: all passed. 1: a test failed, or coverage is below --threshold. 2: the tests could not be run.`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	t, flags := &policy.Test{Loader: policy.Flags(cmd), Format: formats.Flag(cmd)}, cmd.Flags()
+	t, flags := &policy.Test{Loader: policy.Flags(cmd), Format: output.Flag(cmd)}, cmd.Flags()
 	flags.StringVarP(&t.Filter, "run", "r", "", "run only the tests whose names match this regular expression")
 	flags.BoolVarP(&t.Coverage, "coverage", "c", false, "show each file's coverage, and the lines that were missed")
 	flags.Float64Var(&t.Threshold, "threshold", 0, "fail if coverage is below this percentage")
@@ -64,7 +64,7 @@ Exit status 0: nothing is denied. 1: something is. 2: something could not be jud
   topokeeper policy eval --policy-dir ./policy --input input.json`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	e, flags := &policy.Eval{Loader: policy.Flags(cmd), Format: formats.Flag(cmd), Source: nodeFlags(cmd)}, cmd.Flags()
+	e, flags := &policy.Eval{Loader: policy.Flags(cmd), Format: output.Flag(cmd), Source: nodeFlags(cmd)}, cmd.Flags()
 	e.Namespace = e.Source.NamespaceFilter(cmd, "only this namespace (default: all)")
 	flags.BoolVar(&e.Running, "running", false, "judge the containers that run now")
 	flags.StringVar(&e.InputFile, "input", "", "judge the input or the logged decision in this JSON or YAML file; - is standard input")
@@ -83,7 +83,7 @@ func policyStatusCommand() *cobra.Command {
 Exit status 0: all run the same revision. 1: they do not, or one refused a set. 2: one did not answer.`,
 		Args: cobra.NoArgs,
 	}
-	s, flags := &policy.Status{Agents: nodes.AgentFlags(cmd), Format: formats.Flag(cmd)}, cmd.Flags()
+	s, flags := &policy.Status{Agents: nodes.AgentFlags(cmd), Format: output.Flag(cmd)}, cmd.Flags()
 	flags.BoolVar(&s.Wait, "wait", false, "wait until all run the same revision")
 	flags.StringVar(&s.From, "from", "", "the `revision` that is being replaced, which does not count as the same")
 	flags.DurationVar(&s.Timeout, "timeout", 5*time.Minute, "longest time to wait")

@@ -98,7 +98,9 @@ func documented(parent *cobra.Command) (commands []*cobra.Command) {
 	return commands
 }
 
-func commandName(cmd *cobra.Command) string { return strings.TrimPrefix(cmd.CommandPath(), "topokeeper ") }
+func commandName(cmd *cobra.Command) string {
+	return strings.TrimPrefix(cmd.CommandPath(), "topokeeper ")
+}
 
 func describe(page *strings.Builder, cmd *cobra.Command) {
 	usage, help := cmd.UseLine(), strings.TrimSpace(cmd.Long)
@@ -150,4 +152,6 @@ func flagTable(rows []string) string {
 }
 
 // markdown keeps plain text from being read as markup.
-func markdown(plain string) string { return strings.NewReplacer("<", `\<`, "*", `\*`, "$", `\$`).Replace(plain) }
+func markdown(plain string) string {
+	return strings.NewReplacer("<", `\<`, "*", `\*`, "$", `\$`).Replace(plain)
+}

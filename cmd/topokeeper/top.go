@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/nodes"
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/top"
 )
 
@@ -23,7 +24,7 @@ On a terminal the view is redrawn until q is pressed. Otherwise it is printed on
 		Example: "  topokeeper top --node worker-3\n  topokeeper top -n telco -o json",
 		Args:    cobra.NoArgs,
 	}
-	agents, format := nodes.AgentFlags(cmd), outputFlag(cmd).Format
+	agents, format := nodes.AgentFlags(cmd), output.Flag(cmd)
 	namespace := agents.NamespaceFilter(cmd, "show only this namespace's containers")
 	interval := cmd.Flags().Duration("interval", 2*time.Second, "time between redraws")
 	once := cmd.Flags().Bool("once", false, "print once, even on a terminal")

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/topology"
 )
 
@@ -18,7 +19,7 @@ With --time, it shows who held what then, from the agents' decision logs.`,
 		Example: "  topokeeper topology --node worker-3\n  topokeeper topology -l pool=gpu\n  topokeeper topology --node worker-3 --time 6h",
 		Args:    cobra.NoArgs,
 	}
-	source, format := nodeFlags(cmd), outputFlag(cmd).Format
+	source, format := nodeFlags(cmd), output.Flag(cmd)
 	at := cmd.Flags().String("time", "", "show the nodes as they were then: a time such as 03:00 or 2026-03-01T03:00:00Z, or an age such as 90m")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return topology.Run(cmd, source, format, *at) }
 	return cmd

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
 )
 
 // stampedVersion is set by the Makefile and the Dockerfile.
@@ -23,14 +25,14 @@ func version() string {
 
 func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Args: cobra.NoArgs}
-	out := outputFlag(cmd)
+	out := output.Flag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		build := struct {
 			Version  string `json:"version"`
 			Go       string `json:"go"`
 			Platform string `json:"platform"`
 		}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-		return out.print(cmd.OutOrStdout(), build, func() error {
+		return out.Print(cmd.OutOrStdout(), build, func() error {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "topokeeper %s (%s, %s)\n", build.Version, build.Go, build.Platform)
 			return err
 		})

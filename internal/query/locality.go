@@ -3,7 +3,7 @@ package query
 import (
 	"time"
 
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // LocalityPath is the route at which an agent serves its [LocalityReport].
@@ -40,10 +40,10 @@ type Hugepages struct {
 
 // ContainerUsage is one container's counters. Each is absent if it cannot be had.
 type ContainerUsage struct {
-	Namespace string             `json:"namespace"`
-	Pod       string             `json:"pod"`
-	Name      string             `json:"name"`
-	Locality  *policies.Locality `json:"locality,omitempty"`
+	Namespace string          `json:"namespace"`
+	Pod       string          `json:"pod"`
+	Name      string          `json:"name"`
+	Locality  *input.Locality `json:"locality,omitempty"`
 	// Cores is how many CPUs it has kept busy of late.
 	Cores *float64 `json:"cores,omitempty"`
 	// CPUSeconds and MemoryBytes are keyed by zone name.

@@ -21,7 +21,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/decisionlog"
 )
 
 const (
@@ -47,7 +47,7 @@ type Server struct {
 	// Loopback is a host:port on the loopback interface, or empty.
 	Loopback string
 	// Log, if set, is served at [DecisionsPath].
-	Log *policies.Log
+	Log *decisionlog.Log
 	// Routes maps a path to the function whose result is served there as JSON.
 	Routes map[string]func(context.Context) (any, error)
 	Logger *slog.Logger

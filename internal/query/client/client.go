@@ -18,7 +18,7 @@ import (
 
 	"github.com/topokeeper/topokeeper/internal/fanout"
 	"github.com/topokeeper/topokeeper/internal/query"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/decisionlog"
 )
 
 // maxAnswer bounds what is read from one peer.
@@ -80,11 +80,11 @@ func Ask[T any](ctx context.Context, peers []Peer, path string) []Answer[T] {
 }
 
 // Page returns one page of the peer's log. A state directory is read directly, so that no agent need run.
-func (p Peer) Page(ctx context.Context, f policies.Filter) (policies.Page, error) {
+func (p Peer) Page(ctx context.Context, f decisionlog.Filter) (decisionlog.Page, error) {
 	if p.stateDir != "" {
-		return policies.ReadLog(ctx, p.stateDir, f)
+		return decisionlog.Read(ctx, p.stateDir, f)
 	}
-	answer := get[policies.Page](ctx, p, query.DecisionsURL(f))
+	answer := get[decisionlog.Page](ctx, p, query.DecisionsURL(f))
 	return answer.Value, answer.Err
 }
 

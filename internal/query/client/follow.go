@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/topokeeper/topokeeper/internal/fanout"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/decisionlog"
 )
 
 const (
@@ -25,13 +25,13 @@ type follower struct {
 	mu      sync.Mutex
 	busy    map[string]bool
 	failing map[string]bool
-	events  []policies.Event
+	events  []decisionlog.Event
 	errs    []error
 }
 
 // Follow continues from where Read ended until ctx ends, and gives visit each batch of new matches,
 // sorted by time. It tells warn once when a peer stops answering, and loses nothing if it returns.
-func (d *Decisions) Follow(ctx context.Context, peers []Peer, find func(context.Context) ([]Peer, error), visit func([]policies.Event) error, warn func(error)) error {
+func (d *Decisions) Follow(ctx context.Context, peers []Peer, find func(context.Context) ([]Peer, error), visit func([]decisionlog.Event) error, warn func(error)) error {
 	f := &follower{Decisions: d, slots: make(chan struct{}, fanout.Limit), busy: map[string]bool{}, failing: map[string]bool{}}
 	for _, peer := range peers {
 		_, answered := d.positions[peer.Node]

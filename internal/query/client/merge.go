@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/topokeeper/topokeeper/internal/fanout"
-	"github.com/topokeeper/topokeeper/policies"
+	"github.com/topokeeper/topokeeper/policies/decisionlog"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // Decisions reads the logs of many peers as one.
 type Decisions struct {
 	// Filter's fields for paging are not used.
-	Filter policies.Filter
+	Filter decisionlog.Filter
 
 	// started and positions say where Read ended, for Follow.
 	started   time.Time
@@ -33,8 +33,8 @@ type Decisions struct {
 // cursor is the unread part of one peer's log.
 type cursor struct {
 	peer   Peer
-	filter policies.Filter
-	events []policies.Event
+	filter decisionlog.Filter
+	events []decisionlog.Event
 	more   bool
 	head   int64
 	err    error
@@ -42,7 +42,7 @@ type cursor struct {
 
 // fill replaces the events with the next page.
 func (c *cursor) fill(ctx context.Context) {
-	var page policies.Page
+	var page decisionlog.Page
 	page, c.err = c.peer.Page(ctx, c.filter)
 	if c.filter.Before == 0 {
 		// What is committed from now on is left to Follow.
@@ -50,7 +50,7 @@ func (c *cursor) fill(ctx context.Context) {
 	}
 	c.events, c.more = page.Events, page.Next != 0 && len(page.Events) > 0
 	// A denial is committed ahead of the allows that are queued.
-	slices.SortStableFunc(c.events, func(a, b policies.Event) int { return order(c.filter, a, b) })
+	slices.SortStableFunc(c.events, func(a, b decisionlog.Event) int { return order(c.filter, a, b) })
 	if c.filter.Oldest {
 		c.filter.After = page.Next
 	} else {
@@ -58,24 +58,24 @@ func (c *cursor) fill(ctx context.Context) {
 	}
 }
 
-func order(f policies.Filter, a, b policies.Event) int {
+func order(f decisionlog.Filter, a, b decisionlog.Event) int {
 	if f.Oldest {
 		return byTime(a, b)
 	}
 	return byTime(b, a)
 }
 
-func byTime(a, b policies.Event) int { return a.Timestamp.Compare(b.Timestamp) }
+func byTime(a, b decisionlog.Event) int { return a.Timestamp.Compare(b.Timestamp) }
 
 // Read gives visit the newest limit matches, or all of them if limit is 0, oldest first.
 // Unanswered names each peer that failed; the others' events were visited all the same.
-func (d *Decisions) Read(ctx context.Context, peers []Peer, limit int, visit func(policies.Event) error) (unanswered, err error) {
+func (d *Decisions) Read(ctx context.Context, peers []Peer, limit int, visit func(decisionlog.Event) error) (unanswered, err error) {
 	if limit < 0 || limit > MaxLimit {
 		return nil, fmt.Errorf("--limit %d is not from 1 to %d; use --limit 0 for all decisions", limit, MaxLimit)
 	}
 	filter := d.Filter
 	filter.Oldest, filter.Before, filter.After = limit == 0, 0, 0
-	filter.Limit = int64(min(policies.MaxPage, max(minPage, buffered/max(len(peers), 1))))
+	filter.Limit = int64(min(decisionlog.MaxPage, max(minPage, buffered/max(len(peers), 1))))
 	if limit != 0 {
 		// A little extra, as the order of commits is not quite that of time.
 		filter.Limit = min(filter.Limit, int64(limit+minPage))
@@ -90,7 +90,7 @@ func (d *Decisions) Read(ctx context.Context, peers []Peer, limit int, visit fun
 		cursors[i].fill(ctx)
 	})
 
-	var newest []policies.Event
+	var newest []decisionlog.Event
 	for event := range merge(ctx, cursors) {
 		if limit == 0 {
 			if err := visit(event); err != nil {
@@ -128,8 +128,8 @@ func (p Peer) failure(err error) error {
 }
 
 // merge yields the events of filled cursors in their order, and refills each as it runs out.
-func merge(ctx context.Context, cursors []*cursor) iter.Seq[policies.Event] {
-	return func(yield func(policies.Event) bool) {
+func merge(ctx context.Context, cursors []*cursor) iter.Seq[decisionlog.Event] {
+	return func(yield func(decisionlog.Event) bool) {
 		var queue []*cursor // Sorted by first event.
 		insert := func(c *cursor) {
 			if len(c.events) > 0 {

@@ -90,6 +90,9 @@ func documented(parent *cobra.Command) (commands []*cobra.Command) {
 		switch {
 		case cmd.Hidden:
 		case cmd.HasSubCommands() && cmd.Name() != "completion":
+			if cmd.HasAvailableLocalFlags() { // It is more than a heading for the others.
+				commands = append(commands, cmd)
+			}
 			commands = append(commands, documented(cmd)...)
 		default:
 			commands = append(commands, cmd)
@@ -107,7 +110,7 @@ func describe(page *strings.Builder, cmd *cobra.Command) {
 	if help == "" {
 		help = cmd.Short + "."
 	}
-	if cmd.HasSubCommands() {
+	if cmd.Name() == "completion" {
 		var names []string
 		for _, sub := range cmd.Commands() {
 			names = append(names, sub.Name())

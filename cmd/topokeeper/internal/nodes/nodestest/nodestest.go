@@ -117,11 +117,11 @@ var Samples = map[string]func() *query.Status{
 		status.Containers = []query.Container{{Live: true, Container: input.Container{Name: "redis", CPUs: []int{2, 3}}}}
 		return status
 	},
+	"unread": unreadNode,
 	"stale": func() *query.Status {
-		status := Running(ledgertest.New("old-1", 2, 4, 0))
+		status := unreadNode()
 		status.Time = time.Date(2026, 3, 1, 10, 0, 0, 0, time.UTC)
 		status.KubeletRead = status.Time.Add(-90 * time.Second)
-		status.Sources[4] = query.Source{Name: query.SourcePodResources, Detail: "connection refused"}
 		return status
 	},
 	// Its kernel numbers the second zone 8, a DRA driver pins its CPUs, and one distance is unknown.
@@ -170,6 +170,12 @@ func Golden(t *testing.T, path, got string) {
 	if diff := cmp.Diff(string(want), got); diff != "" || err != nil {
 		t.Errorf("%s: %v (-want +got):\n%s", path, err, diff)
 	}
+}
+
+func unreadNode() *query.Status {
+	status := Running(ledgertest.New("old-1", 2, 4, 0))
+	status.Sources[4] = query.Source{Name: query.SourcePodResources, Detail: "connection refused"}
+	return status
 }
 
 func troubledNode() *query.Status {

@@ -13,7 +13,7 @@ import (
 
 var (
 	// flagLine matches a flag in a help text: its shorthand, name, kind of value and description.
-	flagLine    = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)( \S+)?  +(.*)$`)
+	flagLine    = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?:\[=\S+\])?( \S+)?  +(.*)$`)
 	flagDefault = regexp.MustCompile(`\(default ("[^ ]*"|[^ :]+)\)$`)
 )
 
@@ -24,7 +24,11 @@ func TestCommandsAndFlags(t *testing.T) {
 		name := strings.Join(append([]string{"topokeeper"}, command...), " ")
 		today.Insert(name)
 		help := string(topokeeper(t, slices.Concat(command, []string{"--help"})...))
-		for _, match := range flagLine.FindAllStringSubmatch(help, -1) {
+		flags := flagLine.FindAllStringSubmatch(help, -1)
+		if _, list, _ := strings.Cut(help, "Flags:\n"); len(regexp.MustCompile(`(?m)^ {2,6}-`).FindAllString(list, -1)) > len(flags) {
+			t.Errorf("flagLine misses a flag of %s, which the baseline would then lack:\n%s", name, list)
+		}
+		for _, match := range flags {
 			flag := name + " " + match[2]
 			if match[3] != "" {
 				flag += "=VALUE"

@@ -10,30 +10,51 @@ import (
 
 // This file keeps the names that were released in this package and now live in another.
 
-// The types of package [input].
 type (
-	Point        = input.Point
-	Input        = input.Input
-	Node         = input.Node
-	Taint        = input.Taint
-	Zone         = input.Zone
-	Pod          = input.Pod
-	Container    = input.Container
-	Overlap      = input.Overlap
-	Device       = input.Device
-	Toleration   = input.Toleration
+	// Point is [input.Point].
+	Point = input.Point
+	// Input is [input.Input].
+	Input = input.Input
+	// Node is [input.Node].
+	Node = input.Node
+	// Taint is [input.Taint].
+	Taint = input.Taint
+	// Zone is [input.Zone].
+	Zone = input.Zone
+	// Pod is [input.Pod].
+	Pod = input.Pod
+	// Container is [input.Container].
+	Container = input.Container
+	// Overlap is [input.Overlap].
+	Overlap = input.Overlap
+	// Device is [input.Device].
+	Device = input.Device
+	// Toleration is [input.Toleration].
+	Toleration = input.Toleration
+	// ExcludeInput is [input.ExcludeInput].
 	ExcludeInput = input.ExcludeInput
-	Locality     = input.Locality
-	PodSet       = input.PodSet
-	Context      = input.Context
-	TAS          = input.TAS
-	Layer        = input.Layer
-	Action       = input.Action
-	Finding      = input.Finding
-	Void         = input.Void
-	Result       = input.Result
-	Decision     = input.Decision
-	Exclusions   = input.Exclusions
+	// Locality is [input.Locality].
+	Locality = input.Locality
+	// PodSet is [input.PodSet].
+	PodSet = input.PodSet
+	// Context is [input.Context].
+	Context = input.Context
+	// TAS is [input.TAS].
+	TAS = input.TAS
+	// Layer is [input.Layer].
+	Layer = input.Layer
+	// Action is [input.Action].
+	Action = input.Action
+	// Finding is [input.Finding].
+	Finding = input.Finding
+	// Void is [input.Void].
+	Void = input.Void
+	// Result is [input.Result].
+	Result = input.Result
+	// Decision is [input.Decision].
+	Decision = input.Decision
+	// Exclusions is [input.Exclusions].
+	Exclusions = input.Exclusions
 )
 
 // The points and actions of package [input].
@@ -49,13 +70,17 @@ const (
 	Deny      = input.Deny
 )
 
-// The types of package [decisionlog].
 type (
-	Log        = decisionlog.Log
+	// Log is [decisionlog.Log].
+	Log = decisionlog.Log
+	// LogOptions is [decisionlog.Options].
 	LogOptions = decisionlog.Options
-	Event      = decisionlog.Event
-	Filter     = decisionlog.Filter
-	Page       = decisionlog.Page
+	// Event is [decisionlog.Event].
+	Event = decisionlog.Event
+	// Filter is [decisionlog.Filter].
+	Filter = decisionlog.Filter
+	// Page is [decisionlog.Page].
+	Page = decisionlog.Page
 )
 
 // The constants of package [decisionlog].

@@ -22,7 +22,11 @@ func FuzzAddDataFile(f *testing.F) {
 	f.Add(`{"a": 1e400}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, name := range []string{"d/a.yaml", "d/a.json"} {
-			if root, err := addDataFile(ast.ObjectTerm(), name, text); err == nil && root.Value.(ast.Object).Len() > 1 {
+			root, err := addDataFile(ast.ObjectTerm(), name, text)
+			if err != nil {
+				continue
+			}
+			if object, ok := root.Value.(ast.Object); !ok || object.Len() > 1 {
 				t.Errorf("%s wrote outside its folder: %v", name, root)
 			}
 		}

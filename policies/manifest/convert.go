@@ -45,6 +45,12 @@ func (c *converter) value(n *yaml.Node, depth int, aliased bool) (any, position,
 		}
 	}
 	switch n.Kind {
+	case unparsedItem:
+		item, err := parseItem(n)
+		if err != nil {
+			return nil, where, &lineError{n.Line, err.Error()}
+		}
+		return c.value(item, depth, aliased)
 	case yaml.AliasNode:
 		return c.value(n.Alias, depth+1, true)
 	case yaml.MappingNode:

@@ -19,9 +19,25 @@ type jsonDecoder struct {
 	offset int64
 }
 
-func decodeJSON(text []byte) (nodes []*yaml.Node, err error) {
-	d := jsonDecoder{Decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
+func newJSONDecoder(text []byte, line int) *jsonDecoder {
+	d := &jsonDecoder{Decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: line}
 	d.UseNumber()
+	return d
+}
+
+// Nodes take over twenty times their text, so the items of a List stay text until each is converted.
+const (
+	// unparsedItem is the kind of a node whose Value is the JSON of such an item. YAML's own nodes never nest this kind.
+	unparsedItem = yaml.DocumentNode
+	itemDepth    = 2
+)
+
+func parseItem(item *yaml.Node) (*yaml.Node, error) {
+	return newJSONDecoder([]byte(item.Value), item.Line).node(itemDepth)
+}
+
+func decodeJSON(text []byte) (nodes []*yaml.Node, err error) {
+	d := newJSONDecoder(text, 1)
 	for len(bytes.TrimLeft(text[d.offset:], " \t\r\n")) > 0 {
 		node, err := d.node(0)
 		if errors.Is(err, io.EOF) {
@@ -70,9 +86,13 @@ func (d *jsonDecoder) node(depth int) (*yaml.Node, error) {
 			node.Kind = yaml.MappingNode
 		}
 		for d.More() {
+			start := d.offset
 			child, err := d.node(depth + 1)
 			if err != nil {
 				return nil, err
+			}
+			if node.Kind == yaml.SequenceNode && child.Kind == yaml.MappingNode && depth < itemDepth {
+				child = &yaml.Node{Kind: unparsedItem, Line: child.Line, Value: string(bytes.TrimLeft(d.text[start:d.offset], ", \t\r\n"))}
 			}
 			node.Content = append(node.Content, child)
 		}

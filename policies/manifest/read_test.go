@@ -45,6 +45,7 @@ func TestReadForms(t *testing.T) {
 		"JSON escape that YAML lacks":         {`{"apiVersion": "v1", "kind": "Pod", "a": "\ud83d\ude00"}`, []string{"1 Pod"}},
 		"nested List":                         {"kind: List\nitems:\n- kind: List\n  items:\n  - " + jsonPod, []string{"5 Pod"}},
 		"typed list":                          {"apiVersion: v1\nkind: PodList\nitems:\n- metadata: {}\n", []string{"4 Pod"}},
+		"JSON List over several lines":        {"{\"items\": [\n" + jsonPod + "\n,\n\n" + jsonPod + "], \"kind\": \"List\"}", []string{"2 Pod", "5 Pod"}},
 		"empty List":                          {"kind: List\nitems:\n", nil},
 		"kind that only ends in List":         {"apiVersion: a/v1\nkind: AllowList\n", []string{"1 AllowList"}},
 		"tab":                                 {pod + "---\na:\n\tb: c\n---\n" + pod, []string{"1 Pod", "7 Pod", "-:5: bad YAML: found character that cannot start any token; line 5 is indented with a tab, so indent with spaces"}},

@@ -50,7 +50,7 @@ func (o *Options) Run(cmd *cobra.Command, paths []string) (err error) {
 	}
 	defer checker.Engine.Close()
 
-	// A List is parsed whole, into up to twenty times its size. The default would let garbage double that.
+	// A List in YAML is parsed whole, into up to twenty times its size. The default would let garbage double that.
 	usual := debug.SetGCPercent(30)
 	old, unreadOld := manifest.ReadCompact(o.Old, cmd.InOrStdin())
 	all, unread := manifest.ReadCompact(paths, cmd.InOrStdin())

@@ -131,10 +131,14 @@ var kueueAdvice = map[string][]advice{
 		{"use resourceClaimTemplateName", podSpec("{resourceClaims: [{name: a, resourceClaimName: b}]}"), change("ClaimName", "ClaimTemplateName")},
 	},
 	"pod-not-pinned": {
-		{"give it CPU and memory limits", podSpec("{containers: [{name: a, resources: {limits: {cpu: 4, memory: 1Gi}}}, {name: logs}]}"),
-			change("name: logs", "name: logs, resources: {limits: {cpu: 100m, memory: 50Mi}}")},
-		{"that equal its requests", podSpec("{containers: [{name: a, resources: {limits: {cpu: 4, memory: 1Gi}}}], " +
-			"initContainers: [{name: b, resources: {requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}}]}"), change("cpu: 2", "cpu: 1")},
+		{
+			"give it CPU and memory limits", podSpec("{containers: [{name: a, resources: {limits: {cpu: 4, memory: 1Gi}}}, {name: logs}]}"),
+			change("name: logs", "name: logs, resources: {limits: {cpu: 100m, memory: 50Mi}}"),
+		},
+		{
+			"that equal its requests", podSpec("{containers: [{name: a, resources: {limits: {cpu: 4, memory: 1Gi}}}], " +
+				"initContainers: [{name: b, resources: {requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}}]}"), change("cpu: 2", "cpu: 1"),
+		},
 	},
 	"tas-annotation-value": {
 		{"name a node label", job("@required-topology: the rack"), change("the rack", "rack")},
@@ -145,10 +149,14 @@ var kueueAdvice = map[string][]advice{
 	},
 	"tas-constraints": {
 		{"enable it", layered(twoLayers).with("TASMultiLayerTopology=false"), enableGate},
-		{"or use podset-slice-required-topology and podset-slice-size", layered("[]").with("TASMultiLayerTopology=false"),
-			change("-constraints: '[]'", `: rack, @slice-size: "4"`)},
-		{"write that slice as the first layer", job(`@slice-required-topology: block, @slice-size: "4", @slice-required-topology-constraints: '[{"topology": "rack", "size": 2}]'`),
-			change(`@slice-required-topology: block, @slice-size: "4", `, "", "'[", `'[{"topology": "block", "size": 4}, `)},
+		{
+			"or use podset-slice-required-topology and podset-slice-size", layered("[]").with("TASMultiLayerTopology=false"),
+			change("-constraints: '[]'", `: rack, @slice-size: "4"`),
+		},
+		{
+			"write that slice as the first layer", job(`@slice-required-topology: block, @slice-size: "4", @slice-required-topology-constraints: '[{"topology": "rack", "size": 2}]'`),
+			change(`@slice-required-topology: block, @slice-size: "4", `, "", "'[", `'[{"topology": "block", "size": 4}, `),
+		},
 		{`write JSON such as [{"topology": "example.com/rack", "size": 4}]`, layered("rack=4"), change("rack=4", `[{"topology": "example.com/rack", "size": 4}]`)},
 		{"give 1 to 3", layered("[]"), change("[]", twoLayers)},
 		{"give each layer its own level", layered(`[{"topology": "rack", "size": 4}, {"topology": "rack", "size": 2}]`), change(`"rack", "size": 4`, `"block", "size": 4`)},
@@ -161,8 +169,10 @@ var kueueAdvice = map[string][]advice{
 		{"remove the request", job("@required-topology: rack").with("TopologyAwareScheduling=false"), change("@required-topology: rack", "")},
 	},
 	"tas-elastic-job": {
-		{"use podset-unconstrained-topology", job("@required-topology: rack").edit(queued, queued+`, annotations: {kueue.x-k8s.io/elastic-job: "true"}`),
-			change("required-topology: rack", `unconstrained-topology: "true"`)},
+		{
+			"use podset-unconstrained-topology", job("@required-topology: rack").edit(queued, queued+`, annotations: {kueue.x-k8s.io/elastic-job: "true"}`),
+			change("required-topology: rack", `unconstrained-topology: "true"`),
+		},
 	},
 	"tas-exclusive-mode": {{"keep one", job("@required-topology: rack, @preferred-topology: rack"), change(", @preferred-topology: rack", "")}},
 	"tas-group-name": {
@@ -179,14 +189,19 @@ var kueueAdvice = map[string][]advice{
 		{"shorten it", group(grouped, grouped).edit("name: g", "name: "+strings.Repeat("z", 300)), change("zz", "z")},
 	},
 	"tas-misplaced-annotation": {
-		{"move it to spec.template.metadata.annotations", job("a: b").edit(queued, queued+", annotations: {@required-topology: rack}"),
-			change("@required-topology: rack", "", "a: b", "@required-topology: rack")},
+		{
+			"move it to spec.template.metadata.annotations", job("a: b").edit(queued, queued+", annotations: {@required-topology: rack}"),
+			change("@required-topology: rack", "", "a: b", "@required-topology: rack"),
+		},
 		{"make it an annotation", job("@required-topology: rack").edit("annotations", "labels"), change("labels: {@", "annotations: {@")},
 	},
 	"tas-no-queue": {
 		{"add the label kueue.x-k8s.io/queue-name", job("@required-topology: rack").edit(queued, "name: j"), change("name: j", queued)},
-		{"set spec.queueName", scene{objects: "{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, spec: {podSets: [{topologyRequest: {required: rack}}]}}"},
-			change("spec: {", "spec: {queueName: q, ")},
+		{
+			"set spec.queueName",
+			scene{objects: "{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, spec: {podSets: [{topologyRequest: {required: rack}}]}}"},
+			change("spec: {", "spec: {queueName: q, "),
+		},
 	},
 	"tas-slice-exceeds-count": {
 		{"lower the size", sliced("16"), change("16", "8")},
@@ -206,10 +221,14 @@ var kueueAdvice = map[string][]advice{
 	"tas-unknown-annotation":  {{"is kueue.x-k8s.io/podset-required-topology", job("@require-topology: rack"), change("require-", "required-")}},
 	"tas-unknown-level": {
 		{"use one of block, rack", job("@required-topology: row").and(racks), change("row", "rack")},
-		{"from coarse to fine", job(`@required-topology: rack, @slice-required-topology: block, @slice-size: "4"`).and(racks),
-			change("topology: rack", "topology: block", "topology: block", "topology: rack")},
-		{"spread over that level or a coarser one", job("@required-topology: block, "+spreadByBlock).edit(`"block"`, `"rack"`).and(racks).with("TASTopologySpreading=true"),
-			change(`"rack"`, `"block"`)},
+		{
+			"from coarse to fine", job(`@required-topology: rack, @slice-required-topology: block, @slice-size: "4"`).and(racks),
+			change("topology: rack", "topology: block", "topology: block", "topology: rack"),
+		},
+		{
+			"spread over that level or a coarser one", job("@required-topology: block, "+spreadByBlock).edit(`"block"`, `"rack"`).and(racks).with("TASTopologySpreading=true"),
+			change(`"rack"`, `"block"`),
+		},
 	},
 	"tas-unknown-topology": {
 		{"use one of dc", scene{objects: "{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, spec: {topologyName: dcc}}" + racks}, change("dcc", "dc")},
@@ -223,8 +242,10 @@ var kueueAdvice = map[string][]advice{
 	"tas-not-pinned": {{"use a flavor with a topologyName", onNode(admitted+"@required-topology: rack", ""), change("Selector: {", "Selector: {"+pinnedToHost)}},
 	"tas-request-ignored": {
 		{"label its workload", onNode("@required-topology: rack", ""), change("@", admitted+"@", "Selector: {", "Selector: {"+pinnedToHost)},
-		{"add podset-required-topology", onNode(admitted+`@slice-required-topology: rack, @slice-size: "4"`, ""),
-			change(admitted, admitted+"@required-topology: rack, ", "Selector: {", "Selector: {"+pinnedToHost)},
+		{
+			"add podset-required-topology", onNode(admitted+`@slice-required-topology: rack, @slice-size: "4"`, ""),
+			change(admitted, admitted+"@required-topology: rack, ", "Selector: {", "Selector: {"+pinnedToHost),
+		},
 	},
 	"tas-selector-drift": {{"restore the label", onNode(admitted+"@required-topology: rack", "rack: r2"), change("r1", "r2")}},
 }
@@ -243,8 +264,10 @@ var draAdvice = map[string][]advice{
 	},
 	"dra-device-evicting": {
 		{"remove the taint", allocated("taints: [{key: ecc, effect: NoExecute}]"), change("{key: ecc, effect: NoExecute}", "")},
-		{"a toleration whose effect is NoExecute", allocated("taints: [{key: ecc, effect: NoExecute}]"),
-			change("device: other", "device: other, tolerations: [{key: ecc, effect: NoExecute}]")},
+		{
+			"a toleration whose effect is NoExecute", allocated("taints: [{key: ecc, effect: NoExecute}]"),
+			change("device: other", "device: other, tolerations: [{key: ecc, effect: NoExecute}]"),
+		},
 	},
 	"dra-device-tainted": {{"to get another device", allocated("taints: [{" + tolerates + "}]"), change("device: other", "device: spare")}},
 	"dra-field-dropped": {

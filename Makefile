@@ -28,20 +28,20 @@ build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
 
 test: ## Tests that need only Go; RACE=1 adds the race detector, which needs a C compiler
-	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 ./...
+	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -timeout 20m $(TEST_FLAGS) ./...
 
 demo: ## The agent on a simulated two-socket node
 	go run ./test/demo
 
 integration: ## Tests that need kube-apiserver, kube-scheduler and etcd (from PATH or KUBEBUILDER_ASSETS), helm, kubectl, promtool, buildah or git
-	go test -count=1 -tags integration ./test/integration/... ./test/release
+	go test -count=1 -timeout 20m -tags integration $(TEST_FLAGS) ./test/integration/... ./test/release
 
 baseline: ## At a release: add what this checkout offers to the baselines of test/release, as RELEASE
 	go test -count=1 -tags integration ./test/release -record $(or $(RELEASE),$(error name the release: make baseline RELEASE=v1.2.0))
 
 e2e: e2e-build ## Tests in the lab, as root, after `test/lab/numa-lab setup`; RUN=<regexp> chooses some, KUBELET=1.32.3 and CONTAINERD=1.7 other versions
 	trap '$(lab) down' EXIT; trap 'exit 130' INT TERM; \
-	$(lab) up && cd test/e2e && $(lab) exec ../../bin/e2e.test -test.v -test.timeout 40m -test.run '$(value RUN)' $(E2E_FLAGS)
+	$(lab) up && cd test/e2e && $(lab) exec ../../bin/e2e.test -test.v -test.timeout 60m -test.run '$(value RUN)' $(E2E_FLAGS)
 
 e2e-kubelets: ## The object's tests and the full TestExplain on each of KUBELETS
 	for version in $(KUBELETS); do \

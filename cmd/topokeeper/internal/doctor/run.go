@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,8 @@ import (
 // Run checks the cluster and the chosen nodes, and prints the findings.
 func Run(cmd *cobra.Command, source *nodes.Source, format *output.Format) error {
 	findings, err := diagnose(cmd.Context(), source)
-	if err != nil {
+	// After an interrupt, the findings would blame the nodes for the requests that were cut short.
+	if err := cmp.Or(context.Cause(cmd.Context()), err); err != nil {
 		return err
 	}
 	if err := format.Print(cmd.OutOrStdout(), findings, func() error { return printDiagnosis(cmd.OutOrStdout(), format, findings) }); err != nil {

@@ -32,7 +32,7 @@ const (
 	DryRun = "dryrun"
 )
 
-// SkipFitAnnotation, set to "true" on a pod, lets it bind whether or not it fits. Rules still apply.
+// SkipFitAnnotation lets a pod bind whether or not it fits, if its value is "true". Rules still apply.
 const SkipFitAnnotation = "topokeeper.io/skip-fit-check"
 
 // fieldManager tells the guard's nominations from the scheduler's own, also after a restart.

@@ -111,10 +111,31 @@ func (r *Recorder) Observe(ledger *nrt.Ledger, pods []*corev1.Pod) {
 func (r *Recorder) remember(ledger *nrt.Ledger, now time.Time) {
 	if len(r.states) == 0 {
 		r.started = now
-	} else if reflect.DeepEqual(r.states[len(r.states)-1].ledger, ledger) {
-		return
+	} else {
+		last := r.states[len(r.states)-1].ledger
+		if reflect.DeepEqual(last, ledger) {
+			return
+		}
+		ledger = sharingPods(ledger, last)
 	}
 	r.states = append(r.states, state{now, r.passes, ledger})
+}
+
+// sharingPods returns an equal ledger whose unchanged pods are those of last, so that the kept states do not each hold a copy.
+func sharingPods(ledger, last *nrt.Ledger) *nrt.Ledger {
+	before := make(map[[2]string]*nrt.Pod, len(last.Pods))
+	for i, pod := range last.Pods {
+		before[[2]string{pod.Namespace, pod.Name}] = &last.Pods[i]
+	}
+	shared := *ledger
+	shared.Pods = slices.Clone(ledger.Pods)
+	for i := range shared.Pods {
+		pod := &shared.Pods[i]
+		if old := before[[2]string{pod.Namespace, pod.Name}]; reflect.DeepEqual(old, pod) {
+			*pod = *old
+		}
+	}
+	return &shared
 }
 
 // The kubelet's reasons.

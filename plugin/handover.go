@@ -84,12 +84,12 @@ func (a *Agent) locklessAgentRuns(ctx context.Context) bool {
 	if a.o.StateDir == "" {
 		return false
 	}
-	conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "unix", filepath.Join(a.o.StateDir, query.SocketName))
+	conn, err := (&net.Dialer{Timeout: time.Second}).DialUnix(ctx, "unix", nil, &net.UnixAddr{Name: filepath.Join(a.o.StateDir, query.SocketName)})
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	raw, err := conn.(*net.UnixConn).SyscallConn()
+	raw, err := conn.SyscallConn()
 	if err != nil {
 		return false
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/k8stopologyawareschedwg/noderesourcetopology-api/pkg/apis/topology/v1alpha2"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,8 @@ type published struct {
 	unknown         string
 	owner           types.UID
 	resourceVersion string
+	// ruledOut has shapes of pods that do not fit the room. It belongs to the steerer.
+	ruledOut [8]unique.Handle[string]
 }
 
 func reduceTopology(object *v1alpha2.NodeResourceTopology) *published {

@@ -30,8 +30,9 @@ type plan struct {
 }
 
 type nodeVersion struct {
-	name    string
-	version uint64
+	name      string
+	version   uint64
+	published *published
 }
 
 // prospect is a node as it will be when the pods that are on their way have arrived.
@@ -56,7 +57,7 @@ func (s *steerer) plan(ctx context.Context, now time.Time, news bool) {
 	if due {
 		p.nodes = make([]nodeVersion, len(s.cluster.sorted))
 		for i, n := range s.cluster.sorted {
-			p.nodes[i] = nodeVersion{n.name, n.version}
+			p.nodes[i] = nodeVersion{n.name, n.version, n.published}
 		}
 	}
 	s.cluster.mu.Unlock()
@@ -103,13 +104,30 @@ func (p *plan) search(ctx context.Context, w *waitingPod) string {
 		if failed, ok := w.failed[n.name]; ok && p.now.Before(failed.avoidUntil) || !ok && n.version <= w.searched {
 			continue
 		}
-		if p.take(ctx, w, n.name) {
+		if !n.published.rulesOut(w.last.binding) && p.take(ctx, w, n.name) {
 			w.tried, p.next = n.name, n.name
 			return n.name
 		}
 	}
 	w.searched = p.version
 	return ""
+}
+
+// rulesOut spares a search the full model for a node that plainly has no place for the pod.
+// It remembers the last few shapes, as a workload's pods are refused one after the other.
+func (p *published) rulesOut(b *binding) bool {
+	if p == nil || p.room == nil || b.skipFit || !b.pod.mayNeedAlignment() {
+		return false
+	}
+	if slices.Contains(p.ruledOut[:], b.pod.shape) {
+		return true
+	}
+	if !p.room.RulesOut(b.object) {
+		return false
+	}
+	copy(p.ruledOut[1:], p.ruledOut[:])
+	p.ruledOut[0] = b.pod.shape
+	return true
 }
 
 // take puts the pod on the node in this plan, if the scheduler, the kubelet and the rules would all have it there.
@@ -121,9 +139,7 @@ func (p *plan) take(ctx context.Context, w *waitingPod, name string) bool {
 	}
 	v, after := verdict{node: n.object, room: n.roomAfterArrivals()}, n.room
 	if b.pod.mayNeedAlignment() && v.room != nil {
-		if after = nil; !v.room.RulesOut(b.object) {
-			v.fit, after = v.room.Place(b.object, n.object.Status.Allocatable)
-		}
+		v.fit, after = v.room.Place(b.object, n.object.Status.Allocatable)
 	}
 	if b.pod.mayNeedAlignment() && after == nil && !b.skipFit {
 		n.tooSmall = append(n.tooSmall, b.pod.shape)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -118,6 +119,12 @@ func (c *collection) watch(w http.ResponseWriter, r *http.Request, seen int, owe
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	events := streaming.NewEncoder(c.format.StreamSerializer.NewFrameWriter(buffered), c.format.StreamSerializer)
 	var encoded bytes.Buffer
+	// A client takes a watch that is silent for too long, or that outlasts its timeout, for lost.
+	bookmarks, timeout := time.NewTicker(time.Minute), (<-chan time.Time)(nil)
+	defer bookmarks.Stop()
+	if seconds, _ := strconv.Atoi(r.URL.Query().Get("timeoutSeconds")); seconds > 0 {
+		timeout = time.After(time.Duration(seconds) * time.Second)
+	}
 	send := func(what watch.EventType, object runtime.Object) {
 		encoded.Reset()
 		utilruntime.Must(c.format.Serializer.Encode(object, &encoded))
@@ -131,7 +138,7 @@ func (c *collection) watch(w http.ResponseWriter, r *http.Request, seen int, owe
 			send(watch.Modified, object) // A reflector treats an addition alike.
 		}
 		if seen += len(news); owesBookmark {
-			send(watch.Bookmark, c.bookmark(seen))
+			send(watch.Bookmark, c.bookmark(seen, map[string]string{metav1.InitialEventsAnnotationKey: "true"}))
 			owesBookmark = false
 		}
 		if buffered.Flush() != nil || http.NewResponseController(w).Flush() != nil {
@@ -139,17 +146,21 @@ func (c *collection) watch(w http.ResponseWriter, r *http.Request, seen int, owe
 		}
 		select {
 		case <-grown:
+		case <-bookmarks.C:
+			send(watch.Bookmark, c.bookmark(seen, nil))
+		case <-timeout:
+			return
 		case <-r.Context().Done():
 			return
 		}
 	}
 }
 
-func (c *collection) bookmark(version int) runtime.Object {
+func (c *collection) bookmark(version int, annotations map[string]string) runtime.Object {
 	object := c.empty(c.kind.Kind)
 	metadata, err := meta.Accessor(object)
 	utilruntime.Must(err)
 	metadata.SetResourceVersion(strconv.Itoa(version))
-	metadata.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
+	metadata.SetAnnotations(annotations)
 	return object
 }

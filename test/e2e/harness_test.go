@@ -65,7 +65,10 @@ func setUp() error {
 
 // install installs or upgrades the release, with only the given further flags, and waits for its pods.
 func install(flags ...string) error {
-	args := []string{"upgrade", "--install", release, chartDir, "--namespace", release, "--create-namespace", "--reset-values", "--set", "policyTimeout=1500ms"}
+	args := []string{
+		"upgrade", "--install", release, chartDir, "--namespace", release, "--create-namespace", "--reset-values", "--set", "policyTimeout=1500ms",
+		"--force-conflicts", // setVolume takes the ConfigMaps' fields from Helm.
+	}
 	if _, err := run("", "helm", slices.Concat(args, flags)...); err != nil {
 		return err
 	}

@@ -105,7 +105,7 @@ func TestFromADraftToEnforcement(t *testing.T) {
 		t.Helper()
 		before := revision()
 		must(t, os.WriteFile(values, []byte(text), 0o644))
-		helm(t, append([]string{"upgrade", release, chartDir, "--reuse-values", "-f", values}, flags...)...)
+		helm(t, append([]string{"upgrade", release, chartDir, "--reuse-values", "--force-conflicts", "-f", values}, flags...)...)
 		topokeeper(t, "policy", "status", "--wait", "--from", before)
 	}
 	awaitFinding := func(pod *corev1.Pod, action, text string) {

@@ -59,12 +59,21 @@ const stopWait = 500 * time.Millisecond
 func main() {
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	root, args := rootCommand(), acceptNFD(os.Args)
+	finished := make(chan struct{})
 	if cmd, _, err := root.Find(args); err == nil && !slices.Contains(servers, cmd.Name()) {
 		// A read of standard input or of a named pipe does not end with the context.
-		context.AfterFunc(ctx, func() { time.AfterFunc(stopWait, func() { exit(context.Cause(ctx)) }) })
+		context.AfterFunc(ctx, func() {
+			select {
+			case <-finished:
+			case <-time.After(stopWait):
+				exit(context.Cause(ctx))
+			}
+		})
 	}
 	root.SetArgs(args)
-	if err := root.ExecuteContext(ctx); err != nil {
+	err := root.ExecuteContext(ctx)
+	close(finished)
+	if err != nil {
 		exit(err)
 	}
 }

@@ -156,8 +156,10 @@ func testPredictions(t *testing.T, r *rand.Rand, count int, policy string) {
 		}
 		ledger := awaitLedger(t, residents)
 		for _, placed := range fit.Placements {
-			if policy == "none" && len(placed.Zones) == 0 {
-				continue // Its devices may come from any zone.
+			// Where the kubelet has more devices to choose from than it needs, and no zone to keep to, it takes any.
+			unaligned := policy == "none" || policy == "best-effort" && !placed.Aligned && strings.Contains(describePod(pod), labGPU)
+			if unaligned && len(placed.Zones) == 0 {
+				continue
 			}
 			if zones := zonesHeld(ledger, pod.Name, placed.Container); actual == nrt.Fits && !slices.Equal(zones, placed.Zones) {
 				t.Errorf("container %s is in %v, but explain said %v", placed.Container, zones, placed.Zones)

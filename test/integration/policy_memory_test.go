@@ -53,8 +53,8 @@ func nodeRule(body string) string {
 func (r *rig) awaitDenialOf(pod sim.Pod, reason string) {
 	r.t.Helper()
 	eventually(r.t, "a denial", func() error {
-		if err := r.create(pod); !strings.Contains(fmt.Sprint(err), reason) {
-			return fmt.Errorf("got %.500v, want %q", err, reason)
+		if got := fmt.Sprint(r.create(pod)); !strings.Contains(got, reason) {
+			return fmt.Errorf("got %.500s, want %q", got, reason)
 		}
 		return nil
 	})

@@ -273,7 +273,7 @@ func TestWebhookDropsARuleThatTheConfigStillNames(t *testing.T) {
 	eventually(t, "policy status has the warning", func() error {
 		out, err := process.Command(binary, "", "policy", "status", "--state-dir", webhook.dir).CombinedOutput()
 		if err != nil || !regexp.MustCompile(`(?s) ok .*warning: .*config.yaml.*cap`).Match(out) {
-			return fmt.Errorf("%v: %s", err, out)
+			return fmt.Errorf("%w: %s", err, out)
 		}
 		return nil
 	})

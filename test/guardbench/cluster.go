@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -170,11 +172,22 @@ func (f *fleet) measureBindings(ctx context.Context) error {
 		}
 		f.server.Put(pods[i])
 	}
+	// This process holds the whole cluster, and its own collections would be timed as the guard's.
+	runtime.GC()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	time.Sleep(time.Second) // The scheduler too learns of a pod from a watch.
-	pace := time.NewTicker(bindingEvery)
+	pace := time.NewTicker(bindingEvery / 2)
 	defer pace.Stop()
-	var times []time.Duration
+	// The floor is a binding in kube-system, which takes the same way and is allowed unread.
+	unguarded := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "floor"}}
+	var times, floor []time.Duration
 	for i, pod := range pods {
+		<-pace.C
+		before := time.Now()
+		if _, err := f.guard.Bind(ctx, unguarded, emptyNode); err != nil {
+			return err
+		}
+		floor = append(floor, time.Since(before))
 		<-pace.C
 		node, start := f.ledgers[i], time.Now()
 		refusal, err := f.guard.Bind(ctx, pod, node.Node)
@@ -193,6 +206,7 @@ func (f *fleet) measureBindings(ctx context.Context) error {
 		return fmt.Errorf("%v bindings went unchecked", unchecked)
 	}
 	row(fmt.Sprintf("Judging a binding over HTTPS: median; 99th percentile of %d", len(times)), "5 ms", "%.2f; %.2f ms", percentile(times, 50), percentile(times, 99))
+	row("The same for a binding that is allowed unread", "", "%.2f; %.2f ms", percentile(floor, 50), percentile(floor, 99))
 	return nil
 }
 

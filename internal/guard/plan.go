@@ -22,9 +22,9 @@ const searchAllEvery = time.Minute
 type plan struct {
 	*steerer
 	now time.Time
-	// nodes are by name, as they were at the cluster's version.
-	nodes   []nodeVersion
-	version uint64
+	// nodes are by name, as they were at the cluster's version. Changed has those that differ from the last plan's.
+	nodes, changed []nodeVersion
+	version        uint64
 	// prospects has the nodes that have been looked at.
 	prospects map[string]*prospect
 }
@@ -58,6 +58,9 @@ func (s *steerer) plan(ctx context.Context, now time.Time, news bool) {
 		p.nodes = make([]nodeVersion, len(s.cluster.sorted))
 		for i, n := range s.cluster.sorted {
 			p.nodes[i] = nodeVersion{n.name, n.version, n.published}
+			if n.version > s.planned {
+				p.changed = append(p.changed, p.nodes[i])
+			}
 		}
 	}
 	s.cluster.mu.Unlock()
@@ -95,12 +98,16 @@ func (p *plan) search(ctx context.Context, w *waitingPod) string {
 	if after == "" {
 		after = p.next
 	}
-	first, found := slices.BinarySearchFunc(p.nodes, after, func(n nodeVersion, name string) int { return strings.Compare(n.name, name) })
+	nodes := p.nodes
+	if w.searched > 0 && w.searched >= p.planned && len(w.failed) == 0 {
+		nodes = p.changed
+	}
+	first, found := slices.BinarySearchFunc(nodes, after, func(n nodeVersion, name string) int { return strings.Compare(n.name, name) })
 	if found {
 		first++
 	}
-	for i := range p.nodes {
-		n := p.nodes[(first+i)%len(p.nodes)]
+	for i := range nodes {
+		n := nodes[(first+i)%len(nodes)]
 		if failed, ok := w.failed[n.name]; ok && p.now.Before(failed.avoidUntil) || !ok && n.version <= w.searched {
 			continue
 		}

@@ -10,15 +10,26 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/topokeeper/topokeeper/internal/admission"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
-// forwardedHeader keeps two replicas that each think the other decides from passing a request back and forth.
-const forwardedHeader = "Topokeeper-Forwarded"
+const (
+	// forwardedHeader has how long the binding may still wait. It also keeps two replicas
+	// that each think the other decides from passing a request back and forth.
+	forwardedHeader = "Topokeeper-Forwarded"
+	// statusHeld is the deciding replica's early word that the binding cannot go ahead as things stand.
+	statusHeld = http.StatusProcessing
+)
 
 // forwarder passes requests to the holder of the Lease.
 type forwarder struct {
@@ -47,14 +58,24 @@ func newForwarder(l *lease) *forwarder {
 func (f *forwarder) forward(ctx context.Context, request *admissionv1.AdmissionRequest, t timing) (*admissionv1.AdmissionResponse, error) {
 	ctx, cancel := context.WithDeadline(ctx, t.before(forwardMargin))
 	defer cancel()
-	response, err := f.send(ctx, f.lease.holder().address, request, t.timeout)
-	if err != nil {
+	var held atomic.Bool
+	trace := &httptrace.ClientTrace{Got1xxResponse: func(status int, _ textproto.MIMEHeader) error {
+		held.Store(status == statusHeld)
+		return nil
+	}}
+	response, err := f.send(httptrace.WithClientTrace(ctx, trace), f.lease.holder().address, request, t)
+	switch {
+	case err != nil && held.Load():
+		// Its last word stands. A refusal costs one retry, where consent could cost the pod.
+		busy := input.Finding{Rule: input.GuardBusy, Action: input.Deny, Message: "the node is busy, and the wait for it has run out. The scheduler will try again."}
+		return admission.Response(input.Result{Action: input.Deny, Findings: []input.Finding{busy}}), nil
+	case err != nil:
 		f.lease.unreachable(err)
 	}
 	return response, err
 }
 
-func (f *forwarder) send(ctx context.Context, address string, request *admissionv1.AdmissionRequest, timeout time.Duration) (*admissionv1.AdmissionResponse, error) {
+func (f *forwarder) send(ctx context.Context, address string, request *admissionv1.AdmissionRequest, t timing) (*admissionv1.AdmissionResponse, error) {
 	if address == "" {
 		return nil, errors.New("no replica holds the Lease")
 	}
@@ -63,13 +84,13 @@ func (f *forwarder) send(ctx context.Context, address string, request *admission
 	if err != nil {
 		return nil, err
 	}
-	target := url.URL{Scheme: "https", Host: address, Path: "/bind", RawQuery: "timeout=" + timeout.String()}
+	target := url.URL{Scheme: "https", Host: address, Path: "/bind", RawQuery: "timeout=" + t.timeout.String()}
 	post, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	post.Header.Set("Content-Type", "application/json")
-	post.Header.Set(forwardedHeader, "true")
+	post.Header.Set(forwardedHeader, time.Until(t.waitUntil).String())
 	answer, err := f.client.Do(post)
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"sync"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -12,15 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/topokeeper/topokeeper/internal/admission"
-)
-
-// The webhook fails open, so an answer that comes too late is consent. These divide the API server's timeout.
-const (
-	defaultTimeout = 3 * time.Second
-	// A binding waits for a busy node up to maxWait, and stops waitMargin before the timeout.
-	maxWait, waitMargin = 2 * time.Second, time.Second
-	// The deciding replica answers decideMargin before the timeout, and the other one gives up on it at forwardMargin.
-	decideMargin, forwardMargin, answerMargin = 500 * time.Millisecond, 350 * time.Millisecond, 100 * time.Millisecond
 )
 
 // maxFetches bounds the pods that are held whole at one time. Each may take 1.5 MB before it is decoded.
@@ -38,25 +30,13 @@ func (g *Guard) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /bind", func(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(context.WithoutCancel(r.Context())) // The binding goes ahead if the API server hangs up, so it must still be reserved.
-		timeout, err := time.ParseDuration(r.URL.Query().Get("timeout"))
-		if err != nil || timeout < time.Second {
-			timeout = defaultTimeout
-		}
-		timing, outcome := timing{time.Now(), min(timeout, 30*time.Second)}, outcomeInvalid
+		timing, outcome := timingOf(r, time.Now()), outcomeInvalid
 		// Read answers a bad request itself.
 		_ = g.reviews.Read(w, r, func(request *admissionv1.AdmissionRequest) { outcome = g.serve(w, r, request, timing) })
 		g.metrics.duration.WithLabelValues(outcome).Observe(time.Since(timing.start).Seconds())
 	})
 	return mux
 }
-
-// timing is when a request came, and how long the API server waits for its answer.
-type timing struct {
-	start   time.Time
-	timeout time.Duration
-}
-
-func (t timing) before(margin time.Duration) time.Time { return t.start.Add(t.timeout - margin) }
 
 func (g *Guard) serve(w http.ResponseWriter, r *http.Request, request *admissionv1.AdmissionRequest, t timing) (outcome string) {
 	var object corev1.Binding
@@ -86,7 +66,9 @@ func (g *Guard) serve(w http.ResponseWriter, r *http.Request, request *admission
 	defer cancel()
 	response, outcome := &admissionv1.AdmissionResponse{Allowed: true}, outcomeAllowed
 	if b := g.bindingOf(ctx, request, &object); b != nil {
-		b.inherited = inherited
+		if b.inherited = inherited; r.Header.Get(forwardedHeader) != "" {
+			b.onHold = sync.OnceFunc(func() { w.WriteHeader(statusHeld) })
+		}
 		response, outcome = g.answer(ctx, b, decides, t)
 	}
 	admission.Write(w, request.UID, response)
@@ -135,7 +117,7 @@ func (g *Guard) answer(ctx context.Context, b *binding, decides bool, t timing) 
 	case g.options.Mode == DryRun:
 		v = g.cluster.decide(ctx, b, t.start)
 	default:
-		v = g.cluster.decide(ctx, b, t.start.Add(min(maxWait, t.timeout-waitMargin)))
+		v = g.cluster.decide(ctx, b, t.waitUntil)
 	}
 	result, cause := g.conclude(ctx, b, v)
 	response, outcome = admission.Response(result), outcomeAllowed

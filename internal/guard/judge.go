@@ -32,6 +32,8 @@ type binding struct {
 	// inherited is when the reservations of the replica that decided before this one have all ended.
 	inherited time.Time
 	wake      wake.Signal
+	// onHold, if set, is called whenever the binding waits and would otherwise be refused.
+	onHold func()
 }
 
 // verdict is what the node's state says of a binding. The rules have not been asked yet.

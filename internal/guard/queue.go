@@ -42,6 +42,9 @@ func (c *cluster) decide(ctx context.Context, b *binding, deadline time.Time) ve
 			return v
 		}
 		c.mu.Unlock()
+		if v.cause != "" && b.onHold != nil {
+			b.onHold()
+		}
 		pause, cancel := context.WithTimeout(ctx, min(recheck, deadline.Sub(now)))
 		b.wake.Wait(pause)
 		cancel()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/topokeeper/topokeeper/internal/admission"
 	"github.com/topokeeper/topokeeper/policies/webhook"
 )
 
@@ -62,6 +63,7 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		Handler: handler, TLSConfig: l.TLS, ErrorLog: slog.NewLogLogger(l.logger.Handler(), slog.LevelWarn),
 		// The API server waits for 30 s at most, and keeps an idle connection for 90 s.
 		ReadTimeout: 30 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute,
+		ConnContext: admission.NoteConnection,
 		// Requests that wait for their turn must not fill the connection's window, or those being read would stall.
 		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 32, MaxReceiveBufferPerStream: 64 << 10, MaxReceiveBufferPerConnection: 3 << 20},
 	}

@@ -62,9 +62,9 @@ func ForNamespace(fit nrt.Fit, namespace string) nrt.Fit {
 	own := slices.DeleteFunc(slices.Clone(fit.Move), foreign)
 	switch others := len(fit.Move) - len(own); {
 	case others == 1:
-		fit.Move = append(own, "a pod in another namespace")
+		fit.Move = slices.Concat(own, []string{"a pod in another namespace"})
 	case others > 1:
-		fit.Move = append(own, fmt.Sprint(others, " pods in other namespaces"))
+		fit.Move = slices.Concat(own, []string{fmt.Sprint(others, " pods in other namespaces")})
 	}
 	return fit
 }

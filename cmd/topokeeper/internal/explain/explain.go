@@ -102,7 +102,7 @@ func explainWithAgents(ctx context.Context, f *fleet.Fleet, workloads []workload
 	}
 	for i, e := range explanations {
 		if f.NoAgent != nil && slices.ContainsFunc(e.Nodes, func(n nodeFit) bool { return n.Admitted || len(n.Shortages) > 0 }) {
-			explanations[i].Notes = append(e.Notes, "only an agent knows who holds what: "+f.NoAgent.Error())
+			explanations[i].Notes = append(explanations[i].Notes, "only an agent knows who holds what: "+f.NoAgent.Error())
 		}
 	}
 	return explanations

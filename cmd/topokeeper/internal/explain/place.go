@@ -61,7 +61,7 @@ func explain(f *fleet.Fleet, workloads []workload.Workload, chosen bool) []expla
 		e.AtMost, e.Notes = f.NoTotals != nil, append(w.Unchecked(), f.Notes()...)
 		for i, n := range e.Nodes {
 			if f.NoTotals != nil && n.Verdict == nrt.Fits && !n.Admitted {
-				e.Nodes[i].Notes = append(n.Notes, "the node's total requests were not checked: "+f.NoTotals.Error())
+				e.Nodes[i].Notes = append(e.Nodes[i].Notes, "the node's total requests were not checked: "+f.NoTotals.Error())
 			}
 		}
 		explanations = append(explanations, e)

@@ -40,7 +40,7 @@ func each[Object, List runtime.Object](ctx context.Context, from api[Object, Lis
 	})
 	pages.PageBufferSize = 1
 	return pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error {
-		visit(item.(Object)) //nolint:errcheck,forcetypeassert // The list is of that type.
+		visit(item.(Object)) //nolint:forcetypeassert // The list is of that type.
 		return nil
 	})
 }

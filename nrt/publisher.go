@@ -42,10 +42,6 @@ type Publisher struct {
 	// versions are the latest resource versions that were read or written.
 	versions []string
 	rivalry  rivalry
-	// running is false for a lone call of Publish. cleared says that the object may lack managedFields by our doing.
-	running, cleared bool
-	// overwrittenAt is when another writer last changed the content.
-	overwrittenAt time.Time
 	// keepOwners says that the API server has refused to let us change the object's owners.
 	keepOwners bool
 	// changedOwners says that the last attempt tried to.
@@ -78,8 +74,6 @@ func (p *Publisher) Err() error { return *p.err.Load() }
 // Run keeps the stored object equal to the newest one set, until ctx ends.
 func (p *Publisher) Run(ctx context.Context) {
 	go p.seen.Run(ctx, p.client.listWatch(), &metav1.PartialObjectMetadata{})
-	p.running = true
-	defer p.leave(ctx)
 	backoff := kube.Backoff()
 	var recheck <-chan time.Time
 	for {
@@ -157,9 +151,6 @@ func (p *Publisher) attempt(ctx context.Context, desired *v1alpha2.NodeResourceT
 	exists := p.live.ResourceVersion != ""
 	if next := takeOver(p.live, desired, exists && p.keepOwners); next != nil {
 		p.changedOwners = exists && !reflect.DeepEqual(p.live.OwnerReferences, next.OwnerReferences)
-		if exists {
-			next.ManagedFields = p.managedFields(p.live)
-		}
 		start := time.Now()
 		p.live, p.sent = nil, next
 		err := p.client.write(ctx, next)
@@ -183,7 +174,7 @@ func (p *Publisher) read(ctx context.Context) error {
 		return fmt.Errorf("reading the NodeResourceTopology: %w", err)
 	case p.ours != nil && !SameContent(live, p.ours) && !SameContent(live, p.sent):
 		p.rivalry.overwritten(kube.LastWriter(live.ManagedFields), time.Now())
-		p.ours, p.overwrittenAt = live, time.Now()
+		p.ours = live
 	}
 	p.remember(live)
 	return nil

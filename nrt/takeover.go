@@ -63,9 +63,7 @@ func (r *rivalry) overwritten(writer string, now time.Time) {
 	case r.onTrial:
 		r.wait = min(2*r.wait, maxYield)
 	case r.wait == 0:
-		// The first overwrite may have no name; see tracking.go.
-		another := r.writer != "" && writer != r.writer
-		r.times = slices.DeleteFunc(r.times, func(t time.Time) bool { return another || now.Sub(t) > rivalWindow })
+		r.times = slices.DeleteFunc(r.times, func(t time.Time) bool { return writer != r.writer || now.Sub(t) > rivalWindow })
 		if r.times = append(r.times, now); len(r.times) >= rivalOverwrites {
 			r.wait = max(now.Sub(r.times[0]), minYield)
 		}

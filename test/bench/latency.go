@@ -45,7 +45,7 @@ type floor struct {
 	watch *watch
 	// lean spares the server what it can be spared: checking for unknown fields, and sending the object back.
 	lean bool
-	// untracked also clears managedFields, as the agent does.
+	// untracked also clears managedFields, to show what the server spends on them.
 	untracked       bool
 	resourceVersion string
 }

@@ -15,26 +15,25 @@ import (
 	"github.com/topokeeper/topokeeper/test/process"
 )
 
-// startUntracked returns a node whose object has no managedFields, as after any change.
-func startUntracked(t *testing.T) *rig {
+// startUpdated returns a node whose object the agent has updated since it created it.
+func startUpdated(t *testing.T) *rig {
 	r := startRig(t)
 	r.admit(r.Pinned("a", 2))
 	r.awaitCounted("a")
 	r.awaitAvailable("cpu", 6, 8)
-	r.await("no managedFields", func(object *v1alpha2.NodeResourceTopology) error { return differ(0, len(object.ManagedFields)) })
 	return r
 }
 
-// update replaces the zones as other exporters do. Unlike an apply, that does not start the server's tracking.
+// update replaces the zones as other exporters do.
 func (r *rig) update(manager string) {
 	r.t.Helper()
 	_, err := r.api.NRTs().Patch(r.ctx, r.name, types.MergePatchType, []byte(`{"zones":[{"name":"node-0","type":"Node"}]}`), metav1.PatchOptions{FieldManager: manager})
 	must(r.t, err)
 }
 
-func TestARivalIsNamedThoughTheAgentClearsManagedFields(t *testing.T) {
+func TestARivalThatUpdatesIsNamed(t *testing.T) {
 	t.Parallel()
-	r := startUntracked(t)
+	r := startUpdated(t)
 	for range 3 {
 		r.update("nfd-topology-updater")
 		r.awaitAvailable("cpu", 6, 8)
@@ -45,7 +44,7 @@ func TestARivalIsNamedThoughTheAgentClearsManagedFields(t *testing.T) {
 
 func TestTheWriterAfterAnAgentIsNamed(t *testing.T) {
 	t.Parallel()
-	r := startUntracked(t)
+	r := startUpdated(t)
 	r.stopAgent()
 	for _, writer := range []string{kube.FieldManager, "nfd-topology-updater"} {
 		r.await("the last writer", func(object *v1alpha2.NodeResourceTopology) error {
@@ -55,11 +54,11 @@ func TestTheWriterAfterAnAgentIsNamed(t *testing.T) {
 	}
 }
 
-func TestAWriterWithoutANameIsStillNoticed(t *testing.T) {
+func TestCleanupNamesTheWriterAfterAKilledAgent(t *testing.T) {
 	t.Parallel()
-	r := startUntracked(t)
+	r := startUpdated(t)
 	r.killAgent()
-	for _, want := range []string{"would delete", "another exporter has taken it over"} {
+	for _, want := range []string{"would delete", "nfd-topology-updater has taken it over"} {
 		out, err := process.Command(binary, "", "cleanup", "--dry-run", "--node", r.name, "--kubeconfig", r.Path("kubeconfig")).CombinedOutput()
 		if err != nil || !strings.Contains(string(out), want) {
 			t.Errorf("cleanup gave %v, want %q in:\n%s", err, want, out)

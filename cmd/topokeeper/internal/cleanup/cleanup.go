@@ -6,7 +6,6 @@ package cleanup
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,14 +22,10 @@ import (
 	"github.com/topokeeper/topokeeper/internal/fanout"
 	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query/client"
-	"github.com/topokeeper/topokeeper/nrt"
 )
 
 const (
-	selector       = kube.ManagedByLabel + "=" + kube.FieldManager
-	objectResource = "noderesourcetopologies"
-	// firstApply is the API server's name for whoever wrote an object before it began to record writers.
-	firstApply = "before-first-apply"
+	selector = kube.ManagedByLabel + "=" + kube.FieldManager
 	// overdue is how long after its deadline a stopping pod is taken to be on a dead node.
 	overdue = 30 * time.Second
 )
@@ -80,7 +75,7 @@ func deleteObjects(ctx context.Context, config *rest.Config, o Options) ([]Outco
 		return nil, err
 	}
 	c := &cleaner{Options: o, core: core, meta: meta, outcomes: map[string]Outcome{}}
-	c.objects = meta.Resource(v1alpha2.SchemeGroupVersion.WithResource(objectResource))
+	c.objects = meta.Resource(v1alpha2.SchemeGroupVersion.WithResource("noderesourcetopologies"))
 	err = c.run(ctx)
 	outcomes := slices.AppendSeq([]Outcome{}, maps.Values(c.outcomes))
 	slices.SortFunc(outcomes, func(a, b Outcome) int { return cmp.Compare(a.Node, b.Node) })
@@ -145,10 +140,7 @@ func (c *cleaner) pass(ctx context.Context, last bool) (bool, error) {
 
 func (c *cleaner) decide(ctx context.Context, object *metav1.PartialObjectMetadata, agent Outcome, last bool) (Outcome, error) {
 	node := object.Name
-	successor, err := c.successor(ctx, object)
-	switch {
-	case err != nil:
-		return Outcome{}, fmt.Errorf("reading the object of %s: %w", node, err)
+	switch successor := successor(object); {
 	case successor != "":
 		return Outcome{node, Kept, successor + " has taken it over"}, nil
 	case agent.Result == Kept:
@@ -165,7 +157,7 @@ func (c *cleaner) decide(ctx context.Context, object *metav1.PartialObjectMetada
 		return Outcome{node, Left, "it was still in use when the time was up"}, nil
 	}
 	// The precondition spares an object that another exporter has taken over this instant.
-	err = c.objects.Delete(ctx, node, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &object.ResourceVersion}})
+	err := c.objects.Delete(ctx, node, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &object.ResourceVersion}})
 	switch {
 	case apierrors.IsConflict(err):
 		return Outcome{node, Left, "it is still being written"}, nil
@@ -178,22 +170,13 @@ func (c *cleaner) decide(ctx context.Context, object *metav1.PartialObjectMetada
 const cameBack = "it came back; stop the agent that runs on the node outside the chart"
 
 // successor names the manager that wrote the zones after we last wrote, if there is one. It leaves our label in place.
-func (c *cleaner) successor(ctx context.Context, meta *metav1.PartialObjectMetadata) (string, error) {
-	object := &v1alpha2.NodeResourceTopology{ObjectMeta: meta.ObjectMeta}
-	if len(meta.ManagedFields) == 0 { // Only the content can tell. It is listed, as that takes no further right.
-		body, err := c.core.RESTClient().Get().AbsPath("/apis", v1alpha2.SchemeGroupVersion.String(), objectResource).
-			Param("fieldSelector", "metadata.name="+meta.Name).SetHeader("Accept", "application/json").DoRaw(ctx)
-		var list v1alpha2.NodeResourceTopologyList
-		if err := cmp.Or(err, json.Unmarshal(body, &list)); err != nil || len(list.Items) == 0 {
-			return "", err
-		}
-		object = &list.Items[0]
-	} else if !slices.ContainsFunc(meta.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
-		return e.Manager == kube.FieldManager || e.Manager == firstApply
-	}) {
-		return "", nil // An object that was restored from a backup has no entry of ours, and only the label to go by.
+func successor(object *metav1.PartialObjectMetadata) string {
+	// An object that was restored from a backup has no entry of ours, and only the label to go by.
+	written := slices.ContainsFunc(object.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == kube.FieldManager })
+	if last := kube.LastWriter(object.ManagedFields); written && last != kube.FieldManager {
+		return last
 	}
-	return nrt.OtherWriter(object), nil
+	return ""
 }
 
 // agents returns, for each node with an agent, the outcome that this means for its object.

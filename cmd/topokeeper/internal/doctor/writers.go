@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/topokeeper/topokeeper/cmd/topokeeper/internal/output"
+	"github.com/topokeeper/topokeeper/internal/kube"
 	"github.com/topokeeper/topokeeper/internal/query"
-	"github.com/topokeeper/topokeeper/nrt"
 )
 
 // exporters are the programs known to write a NodeResourceTopology.
@@ -35,7 +35,7 @@ func (r *report) writers(n *node) {
 	}
 	var others []string
 	if n.published != nil {
-		if last := nrt.OtherWriter(n.published); last != "" {
+		if last := kube.LastWriter(n.published.ManagedFields); last != "" && last != kube.FieldManager {
 			others = []string{last}
 		}
 	}

@@ -26,7 +26,7 @@ func TestASlipLoadsAndWarns(t *testing.T) {
 		"upper":         {"team.rego:1: rule team has no custom.at", Allow, Deny},
 	} {
 		t.Run(dir, func(t *testing.T) {
-			e := mustLoadPolicy(t, Options{PolicyDir: filepath.Join("testdata", "slips", dir), Timeout: time.Minute})
+			e := mustLoadPolicy(t, Options{PolicyDir: filepath.Join("..", "test", "testdata", "slips", dir), Timeout: time.Minute})
 			container, manifest := e.Decide(t.Context(), alignedInput()).Result.Action, e.Decide(t.Context(), manifestInput()).Result.Action
 			if warnings := strings.Join(e.Warnings(), "\n"); !strings.Contains(warnings, tc.warning) || container != tc.container || manifest != tc.manifest {
 				t.Errorf("a container gets %s and a manifest %s, with the warnings\n%s", container, manifest, warnings)

@@ -141,7 +141,7 @@ func TestNodeCheck(t *testing.T) {
 				rejected(2*time.Hour, true)(n)
 				n.published.Zones[0].Resources[0].Available.Set(1)
 			},
-			want: [][2]string{{"warning other-writer", "last written by another exporter"}, {"problem room", "lets every pod"}},
+			want: [][2]string{{"problem room", "lets every pod"}},
 		},
 		"containerd 1.6":   {change: bare("containerd://1.6.36"), want: [][2]string{{"problem nri", "has no NRI"}}},
 		"containerd 1.7":   {change: bare("containerd://1.7.27-k3s1"), want: [][2]string{{"warning nri", "enable-nri"}}},

@@ -18,9 +18,6 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/topokeeper/topokeeper/internal/admission"
-	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 const (
@@ -30,6 +27,8 @@ const (
 	// statusHeld is the deciding replica's early word that the binding cannot go ahead as things stand.
 	statusHeld = http.StatusProcessing
 )
+
+var errLostWhileHeld = errors.New("the deciding replica held the binding, and gave no answer in time")
 
 // forwarder passes requests to the holder of the Lease.
 type forwarder struct {
@@ -64,12 +63,9 @@ func (f *forwarder) forward(ctx context.Context, request *admissionv1.AdmissionR
 		return nil
 	}}
 	response, err := f.send(httptrace.WithClientTrace(ctx, trace), f.lease.holder().address, request, t)
-	switch {
-	case err != nil && held.Load():
-		// Its last word stands. A refusal costs one retry, where consent could cost the pod.
-		busy := input.Finding{Rule: input.GuardBusy, Action: input.Deny, Message: "the node is busy, and the wait for it has run out. The scheduler will try again."}
-		return admission.Response(input.Result{Action: input.Deny, Findings: []input.Finding{busy}}), nil
-	case err != nil:
+	if err != nil && held.Load() {
+		return nil, errLostWhileHeld
+	} else if err != nil {
 		f.lease.unreachable(err)
 	}
 	return response, err

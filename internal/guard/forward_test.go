@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,24 +68,35 @@ func TestAHeldBindingIsRefusedIfItsAnswerIsLost(t *testing.T) {
 		leader.Handler().ServeHTTP(dyingWriter{w}, r)
 	}))
 	defer server.Close()
-	standby := newLease(leader.reads, Options{Logger: logger, TLS: &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return nil, context.Canceled }}})
-	standby.other = peer{server.Listener.Addr().String(), certificateHash(server.Certificate().Raw)}
+	standby := newFixture(t)
+	standby.lease.options.Namespace = "topokeeper"
+	standby.lease.options.TLS = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return nil, context.Canceled }}
+	standby.lease.other = peer{server.Listener.Addr().String(), certificateHash(server.Certificate().Raw)}
+	standby.set(cpus("ml/next", 2))
 
-	forward := func(node string) (*admissionv1.AdmissionResponse, error) {
-		var body bytes.Buffer
-		if err := json.NewEncoder(&body).Encode(corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: "next"}, Target: corev1.ObjectReference{Name: node}}); err != nil {
-			t.Fatal(err)
+	bind := func(node string) *admissionv1.AdmissionResponse {
+		object, _ := json.Marshal(corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: "next"}, Target: corev1.ObjectReference{Name: node}})
+		review := admissionv1.AdmissionReview{Request: &admissionv1.AdmissionRequest{
+			UID: "1", Operation: admissionv1.Create, Kind: metav1.GroupVersionKind{Kind: "Binding"}, Namespace: "ml", Object: runtime.RawExtension{Raw: object},
+		}}
+		review.APIVersion, review.Kind = admissionv1.SchemeGroupVersion.String(), "AdmissionReview"
+		body, _ := json.Marshal(review)
+		request, answer := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/bind?timeout=30s", bytes.NewReader(body)), httptest.NewRecorder()
+		request.Header.Set("Content-Type", "application/json")
+		standby.Handler().ServeHTTP(answer, request)
+		if err := json.Unmarshal(answer.Body.Bytes(), &review); err != nil || review.Response == nil {
+			t.Fatalf("the standby answers %q: %v", answer.Body, err)
 		}
-		request := &admissionv1.AdmissionRequest{
-			UID: "1", Operation: admissionv1.Create, Kind: metav1.GroupVersionKind{Kind: "Binding"}, Namespace: "ml", DryRun: new(true), Object: runtime.RawExtension{Raw: body.Bytes()},
-		}
-		now := time.Now()
-		return newForwarder(standby).forward(t.Context(), request, timing{now, 30 * time.Second, now.Add(maxWait)})
+		return review.Response
 	}
-	if response, err := forward("busy"); err != nil || response.Allowed || !strings.Contains(response.Result.Message, "guard-busy") {
-		t.Errorf("for a busy node: %+v, %v; want a refusal", response, err)
+	if response := bind("busy"); response.Allowed || !strings.Contains(response.Result.Message, "guard-busy") {
+		t.Errorf("for a busy node: %+v; want a refusal", response)
 	}
-	if response, err := forward("free"); err == nil {
-		t.Errorf("for a free node: %+v; want an error, so that the standby fails open", response)
+	if response := bind("free"); !response.Allowed {
+		t.Errorf("for a free node: %+v; want the standby to fail open", response)
+	}
+	refused, unchecked := standby.metrics.refusals.WithLabelValues(causeBusy, Enforce), standby.metrics.unknown.WithLabelValues(unknownNoLeader)
+	if refused, unchecked := testutil.ToFloat64(refused), testutil.ToFloat64(unchecked); refused != 1 || unchecked != 1 {
+		t.Errorf("the standby counts %v refusals and %v unchecked bindings, want one of each", refused, unchecked)
 	}
 }

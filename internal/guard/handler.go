@@ -3,6 +3,7 @@ package guard
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/topokeeper/topokeeper/internal/admission"
+	"github.com/topokeeper/topokeeper/policies/input"
 )
 
 // maxFetches bounds the pods that are held whole at one time. Each may take 1.5 MB before it is decoded.
@@ -56,9 +58,13 @@ func (g *Guard) serve(w http.ResponseWriter, r *http.Request, request *admission
 			http.Error(w, "this replica does not hold the Lease", http.StatusServiceUnavailable)
 			return outcomeInvalid
 		}
-		if response, err := g.forwarder.forward(r.Context(), request, t); err == nil {
+		switch response, err := g.forwarder.forward(r.Context(), request, t); {
+		case err == nil:
 			admission.Write(w, request.UID, response)
 			return outcomeForwarded
+		case errors.Is(err, errLostWhileHeld):
+			g.refuseAsBusy(w, request)
+			return causeBusy
 		}
 		margin = answerMargin
 	}
@@ -73,6 +79,16 @@ func (g *Guard) serve(w http.ResponseWriter, r *http.Request, request *admission
 	}
 	admission.Write(w, request.UID, response)
 	return outcome
+}
+
+// refuseAsBusy lets the deciding replica's last word stand. A refusal costs one retry, where consent could cost the pod.
+// No time is left to commit it to the decision log.
+func (g *Guard) refuseAsBusy(w http.ResponseWriter, request *admissionv1.AdmissionRequest) {
+	busy := input.Finding{Rule: input.GuardBusy, Action: input.Deny, Message: "the node is busy, and the wait for it has run out. The scheduler will try again."}
+	admission.Write(w, request.UID, admission.Response(input.Result{Action: input.Deny, Findings: []input.Finding{busy}}))
+	if request.DryRun == nil || !*request.DryRun {
+		g.metrics.refusals.WithLabelValues(causeBusy, g.options.Mode).Inc()
+	}
 }
 
 // bindingOf finds the pod, which a Binding only names. It returns nil if there is none to judge.

@@ -148,7 +148,8 @@ func TestRegoSuites(t *testing.T) {
 func TestWellPlacedContainerConcernsNoBuiltinRule(t *testing.T) {
 	e := mustLoadPolicy(t, Options{})
 	in := alignedInput()
-	in.Container.Devices = []Device{}
+	in.Container.Devices, in.Container.EntitledCPUs = []Device{}, len(in.Container.CPUs)
+	in.Container.PinnedMemory = map[string]map[string]string{in.Container.MemoryZones[0]: {"memory": "1Gi"}}
 	for _, in.At = range []Point{AtNode, AtAudit} {
 		_, converted, err := e.prepare(in)
 		if err != nil {

@@ -14,7 +14,7 @@ type operand func(input ast.Value) *ast.Term
 type operands map[ast.Var]operand
 
 // cheap are the built-ins that are called here. They are pure, and take no longer than reading their arguments.
-var cheap = []*ast.Builtin{ast.Count, ast.Equal, ast.NotEqual, ast.GreaterThan, ast.GreaterThanEq, ast.LessThan, ast.LessThanEq}
+var cheap = []*ast.Builtin{ast.Count, ast.ObjectFilter, ast.Equal, ast.NotEqual, ast.GreaterThan, ast.GreaterThanEq, ast.LessThan, ast.LessThanEq}
 
 func newOperands() operands {
 	return operands{inputVar: ast.NewTerm}

@@ -18,7 +18,7 @@ func TestNeed(t *testing.T) {
 		default fallback := true
 		fallback := false if input.a
 		chain := 1 if { input.a } else := 2
-		object[k] := 1 if some k in input.list
+		keyed[k] := 1 if some k in input.list
 	`
 	// The first input is the one that each rule below is or is not skipped for.
 	inputs := []string{`{"list": [{}, 1]}`, `{}`, `{"a": {"b": 1}}`, `{"a": false}`, `{"list": [1, {"driver": 1}]}`, `{"list": {"k": {"driver": 1}}}`}
@@ -33,6 +33,8 @@ func TestNeed(t *testing.T) {
 		"count(input.list) == 1":                             true,
 		"n := count(input.list); 3 <= n":                     true,
 		"x := input; x.list != input.list":                   true,
+		"object.filter(input, input.list) == input":          true,
+		"object.filter(input, input.list) != input":          false,
 		"count(input.list) > 1":                              false,
 		"not count(input.list) > 2":                          false,
 		"x := count(input.list) > 2; not x":                  false,
@@ -47,7 +49,7 @@ func TestNeed(t *testing.T) {
 		"every x in set { input.a; x }":                      false,
 		"fallback":                                           false,
 		"chain":                                              false,
-		"object":                                             false,
+		"keyed":                                              false,
 		"not flag":                                           false,
 		"x := [y | y := input.a]; x == x":                    false,
 	} {

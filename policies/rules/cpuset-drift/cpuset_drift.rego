@@ -22,13 +22,12 @@ deny contains msg if {
 # The kernel drops a zone that has no memory from the set, so fewer zones are no drift.
 deny contains msg if {
 	input.at == "audit"
-	assigned := object.keys(input.container.pinnedMemory)
+	assigned := input.container.pinnedMemory
 	count(assigned) > 0
-	some zone in input.container.memoryZones
-	not zone in assigned
+	count(object.filter(assigned, input.container.memoryZones)) < count(input.container.memoryZones)
 	msg := sprintf(
 		"it may take memory from %s but the kubelet assigned %s; %s",
-		[concat(" and ", input.container.memoryZones), concat(" and ", assigned), remedy],
+		[concat(" and ", input.container.memoryZones), concat(" and ", object.keys(assigned)), remedy],
 	)
 }
 

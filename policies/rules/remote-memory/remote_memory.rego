@@ -14,7 +14,7 @@ deny contains msg if {
 	not in_shared_pool
 	locality := input.container.locality
 	locality.remoteSeconds >= 60
-	locality.memoryBytes >= units.parse_bytes("16Mi")
+	locality.memoryBytes >= 16777216 # 16 MiB
 	remote := {zone: share |
 		some zone, share in locality.memory
 		zones.away(zone, input.container.cpuZones)

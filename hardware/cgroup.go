@@ -76,9 +76,9 @@ func (c Cgroup) Memory(hugepageSizes []int64) (map[int]int64, error) {
 	bytes := map[int]int64{}
 	var err error
 	if c.fs.v2 {
-		err = addNUMAStat(bytes, filepath.Join(c.fs.root, c.path, "memory.numa_stat"), 1, "anon", "file")
+		err = addNUMAStat(bytes, c.fs.root+c.path+"/memory.numa_stat", 1, "anon", "file")
 	} else {
-		err = addNUMAStat(bytes, filepath.Join(c.fs.root, "memory", c.path, "memory.numa_stat"), int64(os.Getpagesize()), "hierarchical_total")
+		err = addNUMAStat(bytes, c.fs.root+"/memory"+c.path+"/memory.numa_stat", int64(os.Getpagesize()), "hierarchical_total")
 	}
 	if err != nil {
 		return nil, err

@@ -65,16 +65,16 @@ func (p *Probes) Forget(id uint64) error {
 
 // Entries counts the cgroups in the kernel's map.
 func (p *Probes) Entries() (int, error) {
-	var (
-		n     int
-		id    uint64
-		words = make([]uint64, firstZone+p.zones)
-	)
-	entries := p.maps.Followed.Iterate()
-	for entries.Next(&id, words) {
-		n++
+	var id uint64
+	err := p.maps.Followed.NextKey(nil, &id)
+	n := 0
+	for ; err == nil; n++ {
+		err = p.maps.Followed.NextKey(&id, &id)
 	}
-	return n, entries.Err()
+	if errors.Is(err, ebpf.ErrKeyNotExist) {
+		err = nil
+	}
+	return n, err
 }
 
 // visit interrupts a CPU, to have it note the task that it is running.

@@ -109,7 +109,7 @@ func limitRuntime() {
 		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 4))
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(60)
+		debug.SetGCPercent(50)
 	}
 }
 

@@ -1,13 +1,13 @@
 package daemon
 
 import (
+	"bufio"
 	"bytes"
-	"compress/gzip"
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 )
@@ -21,10 +21,6 @@ type metricsPage struct {
 	registry prometheus.Gatherer
 	more     func(io.Writer) error
 	scrapes  chan struct{}
-
-	mu sync.Mutex
-	// zipper is kept, as it is large.
-	zipper *gzip.Writer
 }
 
 func (p *metricsPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -38,7 +34,10 @@ func (p *metricsPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var page bytes.Buffer
 	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		w.Header().Set("Content-Encoding", "gzip")
-		p.writeZipped(&page)
+		// The standard library's writer needs 1.2 MB of state, for a page that is no smaller.
+		zipper, _ := gzip.NewWriterLevel(&page, gzip.StatelessCompression) // The level is valid.
+		p.write(zipper)
+		_ = zipper.Close() // A buffer takes everything.
 	} else {
 		p.write(&page)
 	}
@@ -46,24 +45,15 @@ func (p *metricsPage) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = page.WriteTo(w) // The client has gone.
 }
 
-func (p *metricsPage) writeZipped(page *bytes.Buffer) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.zipper == nil {
-		p.zipper, _ = gzip.NewWriterLevel(nil, gzip.BestSpeed) // The level is valid.
-	}
-	p.zipper.Reset(page)
-	p.write(p.zipper)
-	_ = p.zipper.Close() // A buffer takes everything.
-}
-
 // write gives all that can be had: a collector's failure costs only its own series.
 func (p *metricsPage) write(w io.Writer) {
 	families, _ := p.registry.Gather()
+	buffered := bufio.NewWriterSize(w, 32<<10) // Each write is compressed by itself.
+	defer buffered.Flush()
 	for _, family := range families {
-		_, _ = expfmt.MetricFamilyToText(w, family)
+		_, _ = expfmt.MetricFamilyToText(buffered, family)
 	}
 	if p.more != nil {
-		_ = p.more(w)
+		_ = p.more(buffered)
 	}
 }

@@ -16,21 +16,21 @@ const (
 )
 
 // Account works out what each zone has, and what is left of it.
-func Account(r *Reading) *Ledger {
-	positions := positionsOf(r.Machine)
-	ledger := &Ledger{Node: r.Node, Kubelet: r.Kubelet, Pods: activePods(r, positions)}
-	ledger.Devices = knownDevices(r, positions, ledger.Pods)
+func Account(r *Reading) *Ledger { return new(Accountant).Account(r) }
+
+// Account gives what the function [Account] would. If that equals the last ledger, it returns the last one itself.
+func (a *Accountant) Account(r *Reading) *Ledger {
+	if positions := positionsOf(r.Machine); !maps.Equal(positions, a.positions) {
+		*a = Accountant{positions: positions}
+	}
+	ledger := &Ledger{Node: r.Node, Kubelet: r.Kubelet, Pods: a.activePods(r)}
+	ledger.Devices = knownDevices(r, a.positions, ledger.Pods)
 	ledger.Zones = accountZones(r, ledger.Devices, ledger.Pods)
-	return ledger
+	if a.last == nil || !sameLedger(a.last, ledger) {
+		a.last = ledger
+	}
+	return a.last
 }
-
-// Accountant calls [Account], and keeps no state.
-//
-// Deprecated: Call [Account].
-type Accountant struct{}
-
-// Account calls the function [Account].
-func (*Accountant) Account(r *Reading) *Ledger { return Account(r) }
 
 func accountZones(r *Reading, devices []Device, pods []Pod) []Zone {
 	zones := make([]Zone, len(r.Machine.Zones))

@@ -77,7 +77,7 @@ func offerMemory(zones []Zone, r *Reading) {
 func (p *Pod) pinnedMemory() []Block {
 	var blocks []Block
 	for _, c := range p.Containers {
-		if c.Name == podPool && len(c.Memory) > 0 {
+		if c.Name == podPool && len(c.Memory) > 0 || len(p.Containers) == 1 {
 			return c.Memory
 		}
 		blocks = append(blocks, c.Memory...)

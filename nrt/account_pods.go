@@ -22,17 +22,24 @@ func KubeletUID(pod *corev1.Pod) string {
 }
 
 // activePods joins the kubelet's list, its checkpoints and the API server's pods.
-func activePods(r *Reading, positions zonePositions) []Pod {
+func (a *Accountant) activePods(r *Reading) []Pod {
 	unknown := sync.OnceValue(func() unknownPods { return unknownPodsOf(r) })
 	pods := make([]Pod, 0, len(r.Listed))
 	listed := make(map[*corev1.Pod]bool, len(r.Listed))
+	before := a.settled
+	a.settled = make(map[*podresources.PodResources]*settledPod, len(r.Listed))
 	for _, entry := range r.Listed {
-		pod := listedPod(entry, positions)
+		if known := before[entry]; known != nil && known.holdsFor(r) {
+			pods, listed[known.object], a.settled[entry] = append(pods, known.pod), true, known
+			continue
+		}
+		pod := listedPod(entry, a.positions)
 		object := r.Pods[pod.Key()]
 		if object != nil {
 			listed[object], pod.UID = true, KubeletUID(object)
 		}
-		if !cpusAgree(pod, r.Checkpoints.CPUs[pod.UID]) {
+		agreed := cpusAgree(pod, r.Checkpoints.CPUs[pod.UID])
+		if !agreed {
 			if uid := unknown().uidOf(pod); uid != "" {
 				pod.UID, object = uid, nil // An object of this name is an earlier or a later pod.
 			}
@@ -40,10 +47,13 @@ func activePods(r *Reading, positions zonePositions) []Pod {
 		if object != nil && kube.Finished(object) {
 			continue
 		}
-		addCheckpoints(&pod, object, &r.Checkpoints, positions)
+		addCheckpoints(&pod, object, &r.Checkpoints, a.positions)
 		addClaimedCPUs(&pod, r.ClaimedCPUs[pod.UID])
 		pod.Admitting = object != nil && !wasAdmitted(object) && !holdsAll(r, pod, object)
 		pods = append(pods, pod)
+		if agreed && object != nil && wasAdmitted(object) {
+			a.settle(entry, pod, object, r)
+		}
 	}
 	// A kubelet that is starting does not list its pods yet, but they keep what they hold.
 	for _, object := range r.Pods {
@@ -51,7 +61,7 @@ func activePods(r *Reading, positions zonePositions) []Pod {
 			continue
 		}
 		pod := Pod{Namespace: object.Namespace, Name: object.Name, UID: KubeletUID(object), Admitting: !wasAdmitted(object)}
-		addCheckpoints(&pod, object, &r.Checkpoints, positions)
+		addCheckpoints(&pod, object, &r.Checkpoints, a.positions)
 		if addClaimedCPUs(&pod, r.ClaimedCPUs[pod.UID]); len(pod.Containers) > 0 {
 			pods = append(pods, pod)
 		}

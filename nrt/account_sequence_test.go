@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 // The agent hands the same sources to one reading after another, while others still read the earlier ledgers.
 func TestALedgerDependsOnlyOnItsReading(t *testing.T) {
+	shared := 0
 	for seed := range uint64(40) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		r := idleReading()
@@ -22,8 +24,9 @@ func TestALedgerDependsOnlyOnItsReading(t *testing.T) {
 		var accountant Accountant
 		var last *Ledger
 		lastText := []byte("null")
-		for step := range 50 {
+		for step := range 100 {
 			changeOnePart(random, r)
+			positions := accountant.positions
 			got, want := accountant.Account(r), Account(r)
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Fatalf("seed %d, step %d (-Account +Accountant):\n%s", seed, step, diff)
@@ -31,9 +34,18 @@ func TestALedgerDependsOnlyOnItsReading(t *testing.T) {
 			if text, _ := json.Marshal(last); !bytes.Equal(text, lastText) {
 				t.Fatalf("seed %d, step %d: the last ledger changed from\n%s\nto\n%s", seed, step, lastText, text)
 			}
+			if got != last && cmp.Equal(got, last) && maps.Equal(positions, accountant.positions) {
+				t.Fatalf("seed %d, step %d: an unchanged ledger has a new address", seed, step)
+			}
+			if last != nil && got != last && len(last.Pods) > 0 && len(got.Pods) > 0 && &last.Pods[0].Containers[0] == &got.Pods[0].Containers[0] {
+				shared++
+			}
 			last = got
 			lastText, _ = json.Marshal(last)
 		}
+	}
+	if shared < 50 {
+		t.Errorf("only %d ledgers shared a pod with the one before", shared)
 	}
 }
 
@@ -44,7 +56,7 @@ func changeOnePart(random *rand.Rand, r *Reading) {
 	unlist := func() {
 		r.Listed = slices.DeleteFunc(slices.Clone(r.Listed), func(p *podresources.PodResources) bool { return p.GetName() == name })
 	}
-	switch random.IntN(14) {
+	switch random.IntN(15) {
 	case 0, 1:
 		unlist()
 		r.list(name, holding(cpu))
@@ -74,5 +86,10 @@ func changeOnePart(random *rand.Rand, r *Reading) {
 	case 13:
 		r.Machine = idleReading().Machine
 		r.Machine.Zones[1].KernelID += random.IntN(4) / 3
+	case 14:
+		r.ClaimedCPUs = nil
+		if random.IntN(2) == 0 {
+			r.ClaimedCPUs = map[string]map[string][]int{name: {"claiming": {cpu}}}
+		}
 	}
 }

@@ -51,27 +51,36 @@ func (l *Ledger) hasAdmitted(object *corev1.Pod) bool {
 // overlooks plain init containers, and resources that the object does not list.
 func asksExclusive(pod *corev1.Pod, published []string, rule string) bool {
 	guaranteed := pod.Status.QOSClass == corev1.PodQOSGuaranteed
-	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
-	if rule == ruleMaster {
-		containers = lastingContainers(pod)
+	if guaranteed && pod.Spec.Resources == nil {
+		return true // Each of its containers asks for memory.
 	}
-	for _, container := range containers {
-		if memory := container.Resources.Requests[corev1.ResourceMemory]; guaranteed && memory.Sign() > 0 {
-			return true
-		}
-		for key, quantity := range container.Resources.Requests {
-			var exclusive bool
-			switch name := string(key); {
-			case name == cpuName:
-				exclusive = guaranteed && isWhole(&quantity)
-			case isHugepages(name):
-				exclusive = guaranteed && quantity.Sign() > 0
-			case admit.IsExtended(name):
-				exclusive = rule != ruleMaster || slices.Contains(published, name)
-			}
-			if exclusive {
+	lists := [][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers}
+	if rule == ruleMaster {
+		lists[0], lists[1] = lastingContainers(pod), nil
+	}
+	for _, containers := range lists {
+		for i := range containers {
+			if requestsExclusive(containers[i].Resources.Requests, guaranteed, published, rule) {
 				return true
 			}
+		}
+	}
+	return false
+}
+
+func requestsExclusive(requests corev1.ResourceList, guaranteed bool, published []string, rule string) bool {
+	for key, quantity := range requests {
+		var exclusive bool
+		switch name := string(key); {
+		case name == cpuName:
+			exclusive = guaranteed && isWhole(&quantity)
+		case admit.IsMemory(name):
+			exclusive = guaranteed && quantity.Sign() > 0
+		case admit.IsExtended(name):
+			exclusive = rule != ruleMaster || slices.Contains(published, name)
+		}
+		if exclusive {
+			return true
 		}
 	}
 	return false

@@ -194,7 +194,9 @@ func (l *Ledger) threads() []admit.Thread {
 	threads := make([]admit.Thread, len(cpus))
 	edit := func(ids []int, change func(thread *admit.Thread, index int)) {
 		for _, id := range ids {
-			if index, found := slices.BinarySearch(cpus, id); found {
+			if id >= 0 && id < len(cpus) && cpus[id] == id { // As on any machine with all CPUs online.
+				change(&threads[id], id)
+			} else if index, found := slices.BinarySearch(cpus, id); found {
 				change(&threads[index], index)
 			}
 		}

@@ -56,9 +56,10 @@ type Agent struct {
 	current atomic.Pointer[state]
 	// busySince is when the loop began its pass, in Unix nanoseconds, or zero while it waits.
 	busySince atomic.Int64
-	// excluder and history belong to the loop.
-	excluder excluder
-	history  *history.Recorder
+	// These three belong to the loop.
+	accountant nrt.Accountant
+	excluder   excluder
+	history    *history.Recorder
 
 	// wake starts a pass of the loop. runtimeEvent does too, and says that the kubelet may follow without a sign.
 	wake, runtimeEvent wake.Signal
@@ -76,9 +77,10 @@ type Agent struct {
 type state struct {
 	*snapshot.Snapshot
 	// object keeps its address while its content is unchanged. counted is the pods under its fingerprint.
-	object   *v1alpha2.NodeResourceTopology
-	counted  []string
-	excluded input.Exclusions
+	object    *v1alpha2.NodeResourceTopology
+	counted   []string
+	excluded  input.Exclusions
+	builtFrom ingredients
 	// stale is why object may be out of date.
 	stale error
 	// kubeletRead is when the kubelet last listed its pods.

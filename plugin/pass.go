@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -109,7 +110,8 @@ func (a *Agent) update(previous *snapshot.Snapshot, read *kubelet.Result, node *
 		reading.Kubelet.Version = node.Status.NodeInfo.KubeletVersion
 	}
 	reading.ClaimedCPUs = previous.ClaimedCPUs(&reading, a.containers.List)
-	u.Reading, u.Reconcile, u.AssignedAt = &reading, cmp.Or(read.Config.Reconcile.Duration, kubelet.DefaultReconcile), time.Now()
+	u.Reading, u.Ledger = &reading, a.accountant.Account(&reading)
+	u.Reconcile, u.AssignedAt = cmp.Or(read.Config.Reconcile.Duration, kubelet.DefaultReconcile), time.Now()
 	if !previous.Known {
 		// In the first reading, the checkpoint's modification time stands in for when the CPUs were assigned.
 		u.AssignedAt = a.kubelet.CPUsChanged()
@@ -142,6 +144,18 @@ func (a *Agent) warnOfZoneNames(ledger *nrt.Ledger) {
 	}
 }
 
+// ingredients are what an object is built from. Most passes find them unchanged.
+type ingredients struct {
+	ledger *nrt.Ledger
+	pods   map[string]*corev1.Pod
+	terms  nrt.Terms
+}
+
+// sameAs is false where pods are excluded, as their memory is then worked out from the checkpoints again.
+func (i ingredients) sameAs(other ingredients) bool {
+	return i.ledger == other.ledger && maps.Equal(i.pods, other.pods) && reflect.DeepEqual(i.terms, other.terms) && len(i.terms.ExcludedPods) == 0
+}
+
 // build keeps the last object's address if nothing in it has changed.
 func (a *Agent) build(ctx context.Context, s *state, node *corev1.Node) {
 	terms := nrt.Terms{NoFingerprint: a.o.NoFingerprint}
@@ -154,8 +168,12 @@ func (a *Agent) build(ctx context.Context, s *state, node *corev1.Node) {
 		terms.ExcludedResources, terms.ExcludedPods = s.excluded.Resources, s.excluded.Pods
 		terms.SharedInformer, terms.FingerprintRule = policy.InformerMode == "Shared", policy.FingerprintRule
 	}
+	from := ingredients{s.Ledger, s.Reading.Pods, terms}
+	if from.sameAs(s.builtFrom) {
+		return
+	}
 	object, counted := nrt.Build(s.Reading, s.Ledger, terms)
-	s.counted = counted
+	s.counted, s.builtFrom = counted, from
 	if !nrt.SameContent(s.object, object) || !maps.Equal(s.object.Annotations, object.Annotations) || !slices.Equal(s.object.OwnerReferences, object.OwnerReferences) {
 		s.object = object
 	}

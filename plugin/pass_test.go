@@ -42,6 +42,7 @@ func BenchmarkChangeToObject(b *testing.B) {
 	check(node.Kubelet.Admit(all...))
 	check(reader.Read(b.Context(), objects).Err)
 
+	var accountant nrt.Accountant
 	spent, rounds := map[string]time.Duration{}, 0
 	timed := func(step string, do func()) {
 		start := time.Now()
@@ -57,7 +58,7 @@ func BenchmarkChangeToObject(b *testing.B) {
 		timed("read", func() { read = reader.Read(b.Context(), objects) })
 		check(read.Err)
 		read.Reading.Machine, read.Reading.Pods = machine, objects
-		timed("account", func() { ledger = nrt.Account(&read.Reading) })
+		timed("account", func() { ledger = accountant.Account(&read.Reading) })
 		timed("build", func() { object, _ = nrt.Build(&read.Reading, ledger, nrt.Terms{}) })
 		timed("encode", func() { _, err = json.Marshal(object) })
 		check(err)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -48,7 +49,7 @@ type state struct {
 func split(ledger *nrt.Ledger) state {
 	s := state{
 		machine: &nrt.Ledger{Node: ledger.Node, Kubelet: ledger.Kubelet, Devices: ledger.Devices},
-		pods:    map[string]nrt.Pod{},
+		pods:    make(map[string]nrt.Pod, len(ledger.Pods)),
 	}
 	for _, zone := range ledger.Zones {
 		use := zoneUse{Available: map[string]int64{}, MemoryGroup: zone.MemoryGroup}
@@ -70,7 +71,9 @@ func split(ledger *nrt.Ledger) state {
 
 // Recorder writes a node's history. It is for one goroutine.
 type Recorder struct {
-	log    *decisionlog.Log
+	log *decisionlog.Log
+	// last is made from ledger.
+	ledger *nrt.Ledger
 	last   state
 	series string
 	step   int
@@ -83,27 +86,40 @@ func NewRecorder(log *decisionlog.Log) *Recorder { return &Recorder{log: log} }
 
 // Record logs how a ledger differs from the last, if it does. The ledger must not change afterwards.
 func (r *Recorder) Record(ledger *nrt.Ledger) {
-	before, now := r.last, split(ledger)
-	r.last = now
-	sameMachine := time.Now().Before(r.renewAt) && reflect.DeepEqual(before.machine, now.machine)
-	if sameMachine && reflect.DeepEqual(before.zones, now.zones) && reflect.DeepEqual(before.pods, now.pods) {
+	current := time.Now().Before(r.renewAt)
+	if current && ledger == r.ledger {
 		return
 	}
-	next := record{Zones: now.zones}
+	before, now := r.last, split(ledger)
+	r.ledger, r.last = ledger, now
+	sameMachine := current && reflect.DeepEqual(before.machine, now.machine)
+	next := changes(before, now)
+	if sameMachine && len(next.Released)+len(next.Holding) == 0 && reflect.DeepEqual(before.zones, now.zones) {
+		return
+	}
 	if r.step++; !sameMachine || r.step > maxSteps {
 		r.series, r.step, r.renewAt = uuid.NewString(), 0, time.Now().Add(min(24*time.Hour, r.log.MaxAge()/4))
-		next.Machine, before = now.machine, state{}
+		next = changes(state{}, now)
+		next.Machine = now.machine
 	}
-	for _, key := range slices.Sorted(maps.Keys(before.pods)) {
+	next.Series, next.Step = r.series, r.step
+	r.log.Note(decisionlog.PathHoldings, "", "", "", nil, next)
+}
+
+// changes returns a record that has the pods in order of their keys.
+func changes(before, now state) record {
+	next := record{Zones: now.zones}
+	for key := range before.pods {
 		if _, holds := now.pods[key]; !holds {
 			next.Released = append(next.Released, key)
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(now.pods)) {
-		if !reflect.DeepEqual(before.pods[key], now.pods[key]) {
-			next.Holding = append(next.Holding, now.pods[key])
+	for key, pod := range now.pods {
+		if was := before.pods[key]; was.UID != pod.UID || !reflect.DeepEqual(was.Containers, pod.Containers) {
+			next.Holding = append(next.Holding, pod)
 		}
 	}
-	next.Series, next.Step = r.series, r.step
-	r.log.Note(decisionlog.PathHoldings, "", "", "", nil, next)
+	slices.Sort(next.Released)
+	slices.SortFunc(next.Holding, func(a, b nrt.Pod) int { return strings.Compare(a.Key(), b.Key()) })
+	return next
 }

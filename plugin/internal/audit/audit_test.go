@@ -20,7 +20,8 @@ func TestAnAuditIsValidUntilItsCPUsChangeHands(t *testing.T) {
 		return &podresources.PodResources{Name: name, Containers: []*podresources.ContainerResources{{Name: "app", CpuIds: []int64{cpu}}}}
 	}
 	update := func(seconds int64, pods ...*podresources.PodResources) snapshot.Update {
-		return snapshot.Update{Reading: &nrt.Reading{Machine: machine, Listed: pods}, AssignedAt: time.Unix(1e9+seconds, 0)}
+		reading := &nrt.Reading{Machine: machine, Listed: pods}
+		return snapshot.Update{Reading: reading, Ledger: nrt.Account(reading), AssignedAt: time.Unix(1e9+seconds, 0)}
 	}
 	first := snapshot.First(&nrt.Reading{Machine: machine}).Next(update(0, pinned("db", 5)))
 	second := first.Next(update(1, pinned("db", 5), pinned("cache", 4)))

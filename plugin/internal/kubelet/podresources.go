@@ -31,6 +31,7 @@ type podResources struct {
 	socket  string
 	conn    *grpc.ClientConn
 	client  podresources.PodResourcesListerClient
+	codec   *listCodec
 	limiter *rate.Limiter
 	// dials counts the connections made. When it grows, the kubelet may have restarted.
 	dials atomic.Int64
@@ -38,7 +39,7 @@ type podResources struct {
 
 // dial returns at once. The connection is made, and made again, in the background.
 func dial(socket string) (*podResources, error) {
-	p := &podResources{socket: socket, limiter: rate.NewLimiter(callRate, callBurst)}
+	p := &podResources{socket: socket, codec: newListCodec(), limiter: rate.NewLimiter(callRate, callBurst)}
 	connect := func(ctx context.Context, _ string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 		if err == nil {
@@ -83,7 +84,7 @@ func (p *podResources) read(ctx context.Context) (offered *podresources.Allocata
 		offered, err = p.client.GetAllocatableResources(ctx, &podresources.AllocatableResourcesRequest{})
 		return err
 	})
-	list, err := p.client.List(ctx, &podresources.ListPodResourcesRequest{})
+	list, err := p.client.List(ctx, &podresources.ListPodResourcesRequest{}, grpc.ForceCodecV2(p.codec))
 	if err := cmp.Or(err, calls.Wait()); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w; check that the kubelet runs and that --podresources-socket names its socket", p.socket, err)
 	}

@@ -4,7 +4,6 @@
 package rejected
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -73,6 +72,7 @@ func New(o Options) *Recorder {
 }
 
 // Observe takes each new ledger, with the node's pods as the API server has them.
+// It keeps many, so they should come from one [nrt.Accountant], whose ledgers share what is unchanged.
 func (r *Recorder) Observe(ledger *nrt.Ledger, pods []*corev1.Pod) {
 	now := time.Now()
 	r.passes++
@@ -111,31 +111,10 @@ func (r *Recorder) Observe(ledger *nrt.Ledger, pods []*corev1.Pod) {
 func (r *Recorder) remember(ledger *nrt.Ledger, now time.Time) {
 	if len(r.states) == 0 {
 		r.started = now
-	} else {
-		last := r.states[len(r.states)-1].ledger
-		if reflect.DeepEqual(last, ledger) {
-			return
-		}
-		ledger = sharingPods(ledger, last)
+	} else if r.states[len(r.states)-1].ledger == ledger {
+		return
 	}
 	r.states = append(r.states, state{now, r.passes, ledger})
-}
-
-// sharingPods returns an equal ledger whose unchanged pods are those of last, so that the kept states do not each hold a copy.
-func sharingPods(ledger, last *nrt.Ledger) *nrt.Ledger {
-	before := make(map[[2]string]*nrt.Pod, len(last.Pods))
-	for i, pod := range last.Pods {
-		before[[2]string{pod.Namespace, pod.Name}] = &last.Pods[i]
-	}
-	shared := *ledger
-	shared.Pods = slices.Clone(ledger.Pods)
-	for i := range shared.Pods {
-		pod := &shared.Pods[i]
-		if old := before[[2]string{pod.Namespace, pod.Name}]; reflect.DeepEqual(old, pod) {
-			*pod = *old
-		}
-	}
-	return &shared
 }
 
 // The kubelet's reasons.

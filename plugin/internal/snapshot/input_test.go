@@ -41,7 +41,7 @@ func (l listed) reading() *nrt.Reading {
 func unread() *Snapshot { return First(&nrt.Reading{Machine: sparseMachine}) }
 
 func after(previous *Snapshot, at time.Time, reading *nrt.Reading) *Snapshot {
-	return previous.Next(Update{Reading: reading, AssignedAt: at, Reconcile: 10 * time.Second})
+	return previous.Next(Update{Reading: reading, Ledger: nrt.Account(reading), AssignedAt: at, Reconcile: 10 * time.Second})
 }
 
 func containerOn(pod, uid, name, cpus, mems string) Observed {
@@ -236,6 +236,9 @@ func TestNext(t *testing.T) {
 		"a pod is being deleted":     {Update{Reading: leaving}, outcome{InFlux: true}},
 		"the Node object has a name": {Update{Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n"}}}, outcome{NewNode: true}},
 	} {
+		if tc.update.Reading != nil {
+			tc.update.Ledger = nrt.Account(tc.update.Reading)
+		}
 		next := first.Next(tc.update)
 		if got := (outcome{next.Reassigned, next.InFlux, next.Node != first.Node}); got != tc.want || !next.Known || len(next.Ledger.Pods) == 0 {
 			t.Errorf("%s: %+v with %d pods, want %+v", name, got, len(next.Ledger.Pods), tc.want)

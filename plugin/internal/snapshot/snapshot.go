@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -53,8 +54,9 @@ const (
 
 // Update is what one pass of the loop found.
 type Update struct {
-	// Reading is nil if the kubelet could not be read. The last one then stands.
+	// Reading and its Ledger are nil if the kubelet could not be read. The last ones then stand.
 	Reading *nrt.Reading
+	Ledger  *nrt.Ledger
 	Kubelet KubeletState
 	// Reconcile is how often the CPU manager corrects cpusets.
 	Reconcile time.Duration
@@ -87,7 +89,7 @@ type holder struct {
 
 // First returns the snapshot of a machine whose kubelet has not been read.
 func First(reading *nrt.Reading) *Snapshot {
-	s := new(Snapshot).Next(Update{Reading: reading, Kubelet: KubeletFailed})
+	s := new(Snapshot).Next(Update{Reading: reading, Ledger: nrt.Account(reading), Kubelet: KubeletFailed})
 	s.Known = false
 	return s
 }
@@ -97,8 +99,10 @@ func (s *Snapshot) Next(u Update) *Snapshot {
 	next := *s
 	next.Kubelet, next.Reassigned = u.Kubelet, false
 	if u.Reading != nil {
-		next.Reading, next.Ledger, next.Known = u.Reading, nrt.Account(u.Reading), true
+		next.Reading, next.Ledger, next.Known = u.Reading, u.Ledger, true
 		next.AssignedAt, next.SettleTime = u.AssignedAt, 2*u.Reconcile
+	}
+	if u.Reading != nil && (u.Ledger != s.Ledger || !maps.Equal(u.Reading.Pods, s.Reading.Pods)) {
 		next.indexCPUs()
 		next.indexPods()
 		next.dateCPUs(s)

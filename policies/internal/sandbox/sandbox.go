@@ -145,7 +145,6 @@ type run[T any] struct {
 }
 
 func (r *run[T]) work() {
-	growStack(0)
 	worker := r.worker()
 	for {
 		i, ok := r.claim()
@@ -163,15 +162,6 @@ func (r *run[T]) work() {
 			bloated.Add(-1)
 		}
 	}
-}
-
-// growStack has the stack grown once, while it is empty. Rego's evaluator recurses
-// deeply, and would otherwise spend much of its time on copying the stack at each doubling.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [48 << 10]byte
-	return frame[i]
 }
 
 func (r *run[T]) perform(worker Worker[T], i int) (outcome Outcome[T]) {

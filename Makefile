@@ -16,6 +16,7 @@ RELEASE_URL ?= https://github.com/topokeeper/topokeeper/releases/download/$(VERS
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 # gRPC's trace pages use text/template, for which the linker keeps every method of every type: 10 MB.
+# The tests and the demo take the same tag, so that what they build is compiled only once.
 release := go build -tags grpcnotrace -ldflags '-s -w -X main.stampedVersion=$(VERSION)'
 # For its own platform, the image shares the program that `make build` links.
 image_program := $(if $(filter linux/$(ARCH),$(shell go env GOOS)/$(shell go env GOARCH)),bin,dist/linux_$(ARCH))/topokeeper
@@ -28,10 +29,10 @@ build: ## bin/topokeeper
 	$(release) -o bin/topokeeper ./cmd/topokeeper
 
 test: ## Tests that need only Go; RACE=1 adds the race detector, which needs a C compiler
-	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -count=1 -timeout 20m $(TEST_FLAGS) ./...
+	$(if $(filter 1,$(RACE)),CGO_ENABLED=1 go test -race,go test) -tags grpcnotrace -count=1 -timeout 20m $(TEST_FLAGS) ./...
 
 demo: ## The agent on a simulated two-socket node
-	go run ./test/demo
+	go run -tags grpcnotrace ./test/demo
 
 integration: ## Tests that need kube-apiserver, kube-scheduler and etcd (from PATH or KUBEBUILDER_ASSETS), helm, kubectl, promtool, buildah or git
 	go test -count=1 -timeout 20m -tags integration $(TEST_FLAGS) ./test/integration/... ./test/release

@@ -125,8 +125,9 @@ func TestKubeletsAdmitExactlyWhatCapacityCounts(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		left := map[string]corev1.ResourceList{}
 		for _, r := range pool {
-			must(t, api.Core.Pods(r.name).DeleteCollection(r.ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+			// The kubelet goes first. A room does not list a pod that only the kubelet has, so awaitRoom would take it for an empty node's.
 			r.change(func(s *sim.State) { s.Pods = nil })
+			must(t, api.Core.Pods(r.name).DeleteCollection(r.ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
 			left[r.name] = poolTotals.DeepCopy()
 			r.runRandomPods(random, left[r.name])
 		}

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
+
+var upgrades = flag.Int("upgrades", 3, "upgrades that denied pods must outlast, before the rollback")
 
 const unwelcomeRule = `package topokeeper.rules.unwelcome
 
@@ -95,7 +98,7 @@ func TestDenialsHoldThroughUpgrades(t *testing.T) {
 			})
 		}
 	}
-	for revision := 1; revision <= 3; revision++ {
+	for revision := 1; revision <= *upgrades; revision++ {
 		replace(fmt.Sprint("upgrade ", revision), func() {
 			must(t, install(append(flags, "--set-string", fmt.Sprint("agent.podAnnotations.revision=", revision))...))
 		})
